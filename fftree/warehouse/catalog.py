@@ -18,7 +18,7 @@ from fftree.config.data import CROSS, UNKNOWN
 from fftree.sources.numbers import NO_VALUE, band_limits, band_values
 from fftree.warehouse import values
 from fftree.warehouse.database import Database
-from fftree.warehouse.spellings import Decoder
+from fftree.warehouse.string_dictionary import Decoder
 
 
 class Cells(NamedTuple):

@@ -16,7 +16,7 @@ from fftree.errors import ConfigError
 from fftree.sources.convert import refuse_too_many_groups, unlisted
 from fftree.warehouse import values
 from fftree.warehouse.database import Database
-from fftree.warehouse.spellings import Decoder
+from fftree.warehouse.string_dictionary import Decoder
 
 KINDS = ["approved", "denied", "ignored"]
 

@@ -18,12 +18,12 @@ from fftree.sources.convert import Conversion
 from fftree.sources.database import pulled
 from fftree.sources.files import File, list_files
 from fftree.sources.plan import Plan
-from fftree.warehouse import agreement
+from fftree.warehouse import overlap_checks
 from fftree.warehouse.counts import recount
 from fftree.warehouse.database import Database
 from fftree.warehouse.pending import Pending, SetAside, Survey, survey
 from fftree.warehouse.staging import now, stage
-from fftree.warehouse.standing import (
+from fftree.warehouse.version_resolution import (
     Refusal,
     Snapshot,
     known_snapshots,
@@ -103,11 +103,11 @@ class Load:
             recount(database, self.last_change)
             return read
         loaded = {number: pending[number] for number in read}
-        agreement.join_lineages(database, loaded, self.known)
+        overlap_checks.join_lineages(database, loaded, self.known)
         live = live_snapshots(database, change)
-        agreement.refuse_double_counts(database, live, change)
-        agreement.refuse_misreadings(database, loaded, change)
-        if agreement.absorb(database, live, change):
+        overlap_checks.refuse_double_counts(database, live, change)
+        overlap_checks.refuse_misreadings(database, loaded, change)
+        if overlap_checks.absorb(database, live, change):
             live = live_snapshots(database, change)
         changed = was_live ^ set(live["snapshot"].to_pylist())
         settle(database, change, changed, is_all=has_new_mode or not was_live)

@@ -13,7 +13,7 @@ from fftree.sources.files import File
 from fftree.sources.formats import reading_faults
 from fftree.sources.plan import Plan
 from fftree.warehouse.database import Database
-from fftree.warehouse.standing import Snapshot, mode_of
+from fftree.warehouse.version_resolution import Snapshot, mode_of
 
 
 @dataclass(frozen=True)

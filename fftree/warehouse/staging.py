@@ -17,8 +17,8 @@ from fftree.sources.formats import open_table, reading_faults
 from fftree.sources.plan import Plan
 from fftree.warehouse.database import Database
 from fftree.warehouse.pending import Pending
-from fftree.warehouse.spellings import Encoder
-from fftree.warehouse.standing import Refusal, Snapshot
+from fftree.warehouse.string_dictionary import Encoder
+from fftree.warehouse.version_resolution import Refusal, Snapshot
 
 _CHUNK_BYTES = 48 << 20
 # An extract covers the days between its decisions too, but one stray old date claims no years.

@@ -7,7 +7,7 @@ from fftree.errors import ConfigError
 from fftree.warehouse.database import Database
 from fftree.warehouse.ingest import unresolved
 from fftree.warehouse.staging import add_snapshots, blank_snapshot
-from fftree.warehouse.standing import (
+from fftree.warehouse.version_resolution import (
     Refusal,
     Snapshot,
     known_snapshots,

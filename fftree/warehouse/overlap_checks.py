@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from fftree.config.codes import fold
 from fftree.warehouse.database import Database
 from fftree.warehouse.pending import Pending
-from fftree.warehouse.standing import Refusal, Snapshot, mode_of
+from fftree.warehouse.version_resolution import Refusal, Snapshot, mode_of
 
 _MODES = (
     'Set columns.id; or set source.mode to "full" if an extract replaces the days it covers, '
