@@ -10,8 +10,10 @@ Code = bool | int | float | str
 
 _NUMBER = re.compile(r"[+-]?\d{1,30}(,00?|\.\d{1,30})?", re.ASCII)
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f"))
-# What databases and spreadsheets write for an empty cell. Not "NA", which can name a group.
-_EMPTY = {"null", "nan", "<na>", "n/a", "#n/a", "\\n"}
+# What databases and spreadsheets write for an empty cell. Stored hashes depend on this list.
+_NULLS = {"null", "nan", "<na>", "n/a", "#n/a", "\\n"}
+# What people write for one. As a label each may mean something: North America, no collateral.
+PLACEHOLDERS = frozenset({"", "na", "n.a.", "none", "-", "–", "—", "?", ".", *_NULLS})
 _BOOLEANS = {"true": "1", "false": "0"}
 
 
@@ -27,7 +29,12 @@ def fold(value: Code) -> str:
     if _NUMBER.fullmatch(text):
         digits = f"{Decimal(text.replace(',', '.')):f}"
         return digits.rstrip("0").removesuffix(".") if "." in digits else digits
-    return "" if text in _EMPTY else _BOOLEANS.get(text, text)
+    return "" if text in _NULLS else _BOOLEANS.get(text, text)
+
+
+def is_empty(value: Code) -> bool:
+    """Whether a number, a date or an id is absent. A label is so only if it folds to nothing."""
+    return fold(value) in PLACEHOLDERS
 
 
 @lru_cache(maxsize=20_000)

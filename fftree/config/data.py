@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from fftree.config.codes import Code, fold
+from fftree.config.codes import Code, column_key, fold
 from fftree.config.section import Name, Section
 
 __all__ = [
@@ -37,6 +37,7 @@ def _known_zone(name: str) -> str:
 
 
 TimeZone = Annotated[Name, AfterValidator(_known_zone)]
+Codes = Annotated[tuple[Code, ...], Field(min_length=1)]
 
 
 def _refuse_shared_codes(lists: dict[str, tuple[Code, ...]]) -> None:
@@ -49,6 +50,7 @@ class Source(Section):
     path: Name | None = None
     query: Name | None = None
     url_env: Name = "FFTREE_DATABASE_URL"
+    where: dict[Name, Codes] = Field(default_factory=dict)  # other rows are excluded
     lookback_days: int = Field(default=3, ge=0, le=36_500)
     mode: Literal["increment", "full"] | None = None
     stale_after_days: int | None = Field(default=None, ge=0)
@@ -123,6 +125,29 @@ class Columns(Section):
     numeric: tuple[Name, ...] = ()  # features that are numbers however much text they hold
     optional: tuple[Name, ...] = ()  # columns that a snapshot may lack
     missing: dict[Name, tuple[Code, ...]] = Field(default_factory=dict)
+    labels: dict[Name, dict[Name, tuple[Code, ...]]] = Field(default_factory=dict)
+
+    @property
+    def coded(self) -> set[str]:
+        """The keys of the columns whose numbers are codes."""
+        labelled = set(map(column_key, self.labels)) - set(map(column_key, self.numeric))
+        return labelled | set(map(column_key, self.categorical))
+
+    def labels_of(self, column: str) -> dict[str, str]:
+        """The label for each folded code of `column`, and for each label's own spellings."""
+        found = {column_key(name): lists for name, lists in self.labels.items()}
+        lists = found.get(column_key(column), {})
+        own = {fold(label): label for label in lists}
+        return own | {fold(code): label for label, codes in lists.items() for code in codes}
+
+    @field_validator("labels")
+    @classmethod
+    def _labels_are_apart(
+        cls, labels: dict[str, dict[str, tuple[Code, ...]]]
+    ) -> dict[str, dict[str, tuple[Code, ...]]]:
+        for lists in labels.values():
+            _refuse_shared_codes(lists)
+        return labels
 
 
 class Decision(Section):
@@ -130,14 +155,16 @@ class Decision(Section):
     approved: tuple[Code, ...] = Field(min_length=1)
     denied: tuple[Code, ...] = Field(min_length=1)
     ignored: tuple[Code, ...] = ()
+    excluded: tuple[Code, ...] = ()  # no application to this lender
 
     @property
     def lists(self) -> dict[str, tuple[Code, ...]]:
+        """The codes of applications."""
         return {"approved": self.approved, "denied": self.denied, "ignored": self.ignored}
 
     @model_validator(mode="after")
     def _lists_are_apart(self) -> Self:
-        _refuse_shared_codes(self.lists)
+        _refuse_shared_codes({**self.lists, "excluded": self.excluded})
         return self
 
 

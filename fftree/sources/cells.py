@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fftree.config.codes import fold, tidy
 from fftree.errors import DataError
 from fftree.sources import hashing, numbers
-from fftree.sources.plan import Stored
+from fftree.sources.plan import StoredColumn
 from fftree.sources.table import as_text
 
 MAX_TALLIED = 1000  # distinct texts per column and snapshot; the rest are tallied as "many"
@@ -63,7 +63,7 @@ class CellReader:
     """Reads one column of one snapshot."""
 
     key: str
-    column: Stored
+    column: StoredColumn
     percent_scale: float
     mark: str | None  # the decimal mark, once it is known
     # How many cells of each (kind, text) there were, and the newest day of each.

@@ -17,8 +17,8 @@ from fftree.sources import hashing, numbers
 from fftree.sources.cells import CellReader, Labels
 from fftree.sources.dates import DateReader
 from fftree.sources.filler import Filler
-from fftree.sources.plan import Plan
-from fftree.sources.table import Batch, Table, as_text
+from fftree.sources.plan import ColumnPlan
+from fftree.sources.table import Batch, SourceTable, as_text
 
 FIRST_DAY = date(1980, 1, 1)
 MAX_GROUPS = 100
@@ -32,6 +32,7 @@ REASONS = {
     "no_update_time": "an unreadable time of update",
     "no_id": "no id",
 }
+EXCLUDED = "excluded"  # stored in a reason's place, though nothing is wrong with the row
 _REASON = {reason: np.int8(code) for code, reason in enumerate(REASONS)}
 
 
@@ -41,10 +42,11 @@ def unlisted(table: str, value: str, lists: Mapping[str, tuple[Code, ...]]) -> s
 
 
 @dataclass
-class Tally:
+class RowTally:
     """What a snapshot held. Complete once all its rows are read."""
 
-    rows: int = 0
+    rows: int = 0  # of every kind
+    excluded: int = 0
     rejected: int = 0
     ignored: int = 0
     first_rejection: tuple[int, str] | None = None  # its line and reason
@@ -55,8 +57,8 @@ class Tally:
 class Conversion:
     """One pass over one snapshot. `day` dates the rows where no column does."""
 
-    def __init__(self, table: Table, plan: Plan, day: date) -> None:
-        self._table, self._config, self._day = table, plan.config, day
+    def __init__(self, table: SourceTable, plan: ColumnPlan, day: date) -> None:
+        self._table, self._plan, self._config, self._day = table, plan, plan.config, day
         self.positions = plan.locate(table.header)
         source = plan.config.source
         self._roles = {
@@ -76,7 +78,7 @@ class Conversion:
             if key in self.positions and not self.is_outcomes
         }
         self.layout = table.layout
-        self.tally = Tally()
+        self.tally = RowTally()
 
     @property
     def is_outcomes(self) -> bool:
@@ -93,15 +95,33 @@ class Conversion:
         for batch in self._table.batches(sorted(self.positions.values())):
             if len((batch := filler.without(batch)).lines):
                 yield from held
-                held = [self._convert(batch)]
+                held = []
+            if (is_excluded := self._is_excluded(batch)).any():
+                lines, batch = batch.lines[is_excluded], batch.only(~is_excluded)
+                self.tally.rows += len(lines)
+                self.tally.excluded += len(lines)
+                marks = pa.DictionaryArray.from_arrays(np.zeros(len(lines), np.int8), [EXCLUDED])
+                held.append(_without_cells(lines, marks))
+            if len(batch.lines):
+                held.append(self._convert(batch))
                 self._refuse_too_many_groups()
             if batch.ragged:
                 lines = np.array(batch.ragged, np.int64)
-                rejected = self._reject(np.full(len(lines), _REASON["ragged"]), lines)
-                hashes = dict.fromkeys(("key", "content"), np.zeros(len(lines), np.uint64))
-                held.append(pa.table({"line": lines, "rejected": rejected, **hashes}))
+                reasons = np.full(len(lines), _REASON["ragged"])
+                held.append(_without_cells(lines, self._reject(reasons, lines)))
         self._refuse_too_many_rejected()
         yield from held
+
+    def _is_excluded(self, batch: Batch) -> NDArray[np.bool_]:
+        is_excluded = np.zeros(len(batch.lines), bool)
+        if self.is_outcomes:
+            return is_excluded
+        if self._plan.excluded:
+            decisions = Labels.of(batch.cells[self._roles["decision"]])
+            is_excluded |= decisions.where(self._plan.excluded.__contains__)
+        for key, choices in self._plan.where.items():
+            is_excluded |= ~Labels.of(batch.cells[self.positions[key]]).where(choices.__contains__)
+        return is_excluded
 
     def _column(self, position: int) -> Iterator[pa.Array]:
         return (as_text(batch.cells[position]) for batch in self._table.batches([position]))
@@ -264,12 +284,13 @@ class Conversion:
 
     def _refuse_too_many_rejected(self) -> None:
         tally, share = self.tally, self._config.source.max_rejected_share
-        allowed = max(share * tally.rows, 1 if share and tally.rows > 1 else 0)
+        rows = tally.rows - tally.excluded
+        allowed = max(share * rows, 1 if share and rows > 1 else 0)
         if tally.first_rejection and tally.rejected > allowed:
             line, reason = tally.first_rejection
             fix = " set source.date_format," if reason == "no_date" else ""
             raise DataError(
-                f"{tally.rejected:,} of its {tally.rows:,} rows cannot be used; the first is "
+                f"{tally.rejected:,} of its {rows:,} rows cannot be used; the first is "
                 f"line {line}, with {REASONS[reason]}. Correct them,{fix} or raise "
                 f"source.max_rejected_share from {share:g}."
             )
@@ -304,6 +325,11 @@ def refuse_too_many_groups(attribute: str, count: int) -> None:
             f"sensitive.{attribute} has more than the limit of {MAX_GROUPS} groups. "
             "Join its values with `bands` or `groups`."
         )
+
+
+def _without_cells(lines: NDArray[np.int64], reasons: pa.Array) -> pa.Table:
+    hashes = dict.fromkeys(("key", "content"), np.zeros(len(lines), np.uint64))
+    return pa.table({"line": lines, "rejected": reasons, **hashes})
 
 
 def _has_comma(cells: pa.Array) -> bool:

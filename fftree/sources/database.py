@@ -14,13 +14,13 @@ import pyarrow as pa
 from fftree.config.codes import column_key
 from fftree.errors import ConfigError, DataError, FFTreeError, TransientError
 from fftree.sources.files import File, local_file
-from fftree.sources.plan import Plan
+from fftree.sources.plan import ColumnPlan
 
 NAME = "query"
 
 
 @contextmanager
-def pulled(plan: Plan, newest: date | None, folder: Path) -> Iterator[File]:
+def pulled(plan: ColumnPlan, newest: date | None, folder: Path) -> Iterator[File]:
     """The rows that may have changed since `newest`, the last day seen; all rows without one."""
     try:
         from adbc_driver_postgresql import dbapi
@@ -50,7 +50,7 @@ def pulled(plan: Plan, newest: date | None, folder: Path) -> Iterator[File]:
         path.unlink(missing_ok=True)
 
 
-def _select(cursor: Any, plan: Plan, newest: date | None) -> pa.RecordBatchReader:
+def _select(cursor: Any, plan: ColumnPlan, newest: date | None) -> pa.RecordBatchReader:
     config = plan.config
     cursor.execute("set transaction read only")
     # The server must end its days where we do, or a pull would start in the middle of one.

@@ -18,7 +18,14 @@ from charset_normalizer import from_bytes
 from fftree.config.data import Source
 from fftree.errors import DataError
 from fftree.sources.files import File
-from fftree.sources.table import HEADER_WITHIN, TOTAL, Batch, Layout, header_score, refuse_too_wide
+from fftree.sources.table import (
+    HEADER_WITHIN,
+    TOTAL,
+    Batch,
+    FileLayout,
+    header_score,
+    refuse_too_wide,
+)
 
 MAX_LINE_BYTES = 1 << 20
 _BLOCKS_PER_BATCH = 12
@@ -70,7 +77,7 @@ class DelimitedTable:
         self.header = list(source.header or rows[start - 1])
         refuse_too_wide(self.header)
         self._fit_width(rows[start:])
-        self.layout = Layout(
+        self.layout = FileLayout(
             "csv",
             header_line=source.skip_rows + last_lines[start],
             delimiter=delimiter,

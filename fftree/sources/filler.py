@@ -40,10 +40,7 @@ class Filler:
             for position in filter(None, self.groups):
                 is_real |= cells[position].where(bool)
             is_filler[suspects] |= (is_total[suspects] & ~is_real) | self._is_blank(cells)
-        if not is_filler.any():
-            return batch
-        kept = {n: column.filter(~is_filler) for n, column in batch.cells.items()}
-        return Batch(kept, batch.lines[~is_filler], batch.ragged)
+        return batch.only(~is_filler) if is_filler.any() else batch
 
     def _is_blank(self, cells: dict[int, Labels]) -> NDArray[np.bool_]:
         """Empty but for a sentence in the first column, as a footnote is."""

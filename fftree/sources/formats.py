@@ -19,8 +19,8 @@ from fftree.sources.table import (
     BATCH_ROWS,
     HEADER_WITHIN,
     Batch,
-    Layout,
-    Table,
+    FileLayout,
+    SourceTable,
     header_score,
     refuse_too_wide,
 )
@@ -32,7 +32,7 @@ _FORMATS = {
 }
 
 
-def open_table(file: File, source: Source, wanted: Collection[str]) -> Table:
+def open_table(file: File, source: Source, wanted: Collection[str]) -> SourceTable:
     """`wanted` are the names that tell the header from a title, and the right sheet."""
     if not file.size:
         raise DataError("the file is empty. Export it again, or remove it.")
@@ -62,7 +62,7 @@ def reading_faults() -> Iterator[None]:
 
 
 class ParquetTable:
-    layout = Layout("parquet")
+    layout = FileLayout("parquet")
 
     def __init__(self, file: File) -> None:
         import pyarrow.parquet
@@ -121,7 +121,7 @@ class SheetTable:
             )
         start = 0 if source.header else 1 - minus_index
         self.header = list(source.header or map(_text, sheets[sheet][start - 1]))
-        self.layout = Layout("xlsx", header_line=source.skip_rows + start, sheet=sheet)
+        self.layout = FileLayout("xlsx", header_line=source.skip_rows + start, sheet=sheet)
         self._rows = sheets[sheet][start:]
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
@@ -138,7 +138,7 @@ class SheetTable:
 class JsonTable:
     """JSON Lines. Writers leave out empty fields, so any line may add a column."""
 
-    layout = Layout("jsonl")
+    layout = FileLayout("jsonl")
 
     def __init__(self, file: File, source: Source) -> None:
         self._file = file

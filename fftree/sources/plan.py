@@ -17,7 +17,7 @@ _READING_KEYS = {
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredColumn:
     """A configured column. It is kept as a number, with text only for the cells that hold none."""
 
     name: str
@@ -26,7 +26,7 @@ class Stored:
     is_sensitive: bool  # keep its numbers too, so that bands can be set later
 
 
-class Plan:
+class ColumnPlan:
     def __init__(self, config: MonitorConfig) -> None:
         self.config = config
         columns = config.columns
@@ -39,7 +39,7 @@ class Plan:
         }
         self.roles = {role: name for role, name in roles.items() if name}
         attributes = config.attribute_columns
-        coded = set(map(column_key, columns.categorical))
+        coded = columns.coded
         modelled = (*columns.features, *columns.controls)
         numbers = [name for name in modelled if column_key(name) not in coded]
         numbers += [*config.probability_columns, *filter(None, [columns.price])]
@@ -49,15 +49,27 @@ class Plan:
         as_numbers, as_labels = set(map(column_key, numbers + banded)), set(map(column_key, labels))
         sensitive = set(map(column_key, attributes.values()))
         self.stored = {
-            key: Stored(name, key in as_numbers, key in as_labels, key in sensitive)
+            key: StoredColumn(name, key in as_numbers, key in as_labels, key in sensitive)
             for key, name in ((column_key(name), name) for name in numbers + labels)
         }
-        self.names = [*self.roles.values(), *(column.name for column in self.stored.values())]
+        # For each column of source.where, the folded values of the rows to monitor.
+        self.where: dict[str, set[str]] = {}
+        for name, choices in config.source.where.items():
+            keys, label_of = set(map(fold, choices)), columns.labels_of(name)
+            keys |= {code for code, label in label_of.items() if fold(label) in keys}
+            self.where[column_key(name)] = keys
+        self.excluded = set(map(fold, config.decision.excluded))
+        stored = [column.name for column in self.stored.values()]
+        self.names = [*self.roles.values(), *stored, *config.source.where]
 
     @property
     def signature(self) -> str:
-        """Differs when a snapshot must be read again; codes, bands and references are not in it."""
+        """Differs when a snapshot must be read again, which new bands or references never need."""
         reading = self.config.source.model_dump(include=_READING_KEYS, exclude_defaults=True)
+        if self.where:
+            reading["where"] = {key: sorted(keys) for key, keys in self.where.items()}
+        if self.excluded:
+            reading["excluded"] = sorted(self.excluded)
         forms = {
             key: [column.needs_numbers or column.is_sensitive, column.needs_text]
             for key, column in self.stored.items()
@@ -86,7 +98,7 @@ class Plan:
             kept = [role.get(each) for each in ("id", "outcome", "updated_at")]
             wanted = {key: name for key, name in wanted.items() if key in kept and key in keys}
         optional = set(map(column_key, self.config.columns.optional))
-        optional -= {role.get(each) for each in ("id", "date", "decision")}
+        optional -= {role.get(each) for each in ("id", "date", "decision")} | self.where.keys()
         if "id" in role and "outcome" in role:
             optional.add(role["outcome"])  # Outcomes may come in files of their own.
         if missing := [

@@ -9,14 +9,14 @@ from fftree.config.data import Source
 from fftree.errors import DataError
 from fftree.sources.files import list_files
 from fftree.sources.formats import open_table, reading_faults
-from fftree.sources.table import Layout, as_text
+from fftree.sources.table import FileLayout, as_text
 
 
 @dataclass(frozen=True)
 class Preview:
     header: list[str]
     sample: pd.DataFrame  # the first rows as text, "" for an empty cell, in the header's order
-    layout: Layout
+    layout: FileLayout
 
 
 def preview(path: str | Path, rows: int = 20_000, source: Source | None = None) -> Preview:

@@ -19,7 +19,7 @@ TOTAL = r"(?i)^\W*((grand|sub)[ -]?)?(totals?|sum)\b"
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """How a file turned out to be written."""
 
     format: str
@@ -37,10 +37,14 @@ class Batch:
     ragged: Sequence[int] = ()  # lines with too many or too few fields
     captions: pa.Array | None = None  # the first column, where a total row says what it is
 
+    def only(self, is_kept: NDArray[np.bool_]) -> "Batch":
+        kept = {n: column.filter(is_kept) for n, column in self.cells.items()}
+        return Batch(kept, self.lines[is_kept], self.ragged)
 
-class Table(Protocol):
+
+class SourceTable(Protocol):
     header: list[str]
-    layout: Layout
+    layout: FileLayout
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]: ...
 

@@ -21,7 +21,7 @@ from fftree.warehouse.database import Database
 from fftree.warehouse.string_dictionary import Decoder
 
 
-class Cells(NamedTuple):
+class CellCount(NamedTuple):
     kind: str
     spelling: str
     cells: int
@@ -39,9 +39,9 @@ class Catalog:
         self._config = database.config
         self.decode = Decoder(database).decode
         self._stored = set(database.stored_columns())
-        self._cells: dict[str, list[Cells]] = defaultdict(list)
+        self._cells: dict[str, list[CellCount]] = defaultdict(list)
         for row in database.arrow("history/cells", {"known_at": known_at}).to_pylist():
-            self._cells[row.pop("column_key")].append(Cells(**row))
+            self._cells[row.pop("column_key")].append(CellCount(**row))
         self._missing = {
             column_key(name): set(map(fold, codes))
             for name, codes in self._config.columns.missing.items()
@@ -53,7 +53,7 @@ class Catalog:
     def is_numeric(self, column: str) -> bool:
         """Most of its cells are numbers, or bands beside numbers."""
         key, columns = column_key(column), self._config.columns
-        if key in map(column_key, columns.categorical):
+        if key in columns.coded:
             return False
         if key in map(column_key, columns.numeric):
             return True
@@ -63,7 +63,7 @@ class Catalog:
         bands = sum(each.cells for each in texts) - others
         return numbers + bands >= others and numbers >= bands / 20
 
-    def unreadable(self, column: str) -> list[Cells]:
+    def unreadable(self, column: str) -> list[CellCount]:
         """The cells that a numeric column reads as missing although they hold something."""
         texts = self._texts(column_key(column))
         return [each for each in texts if not band_limits(fold(each.spelling))]
@@ -86,7 +86,7 @@ class Catalog:
         missing = {"", "na", *self._missing.get(key, ())}
         # Past the limit of tallied spellings, the rows at hand decide.
         at_hand = {fold(text): text for text in sorted(cells.categories, key=_preference)[::-1]}
-        spelled = at_hand | self._spellings[key]
+        spelled = at_hand | self._spellings[key] | self._config.columns.labels_of(column)
         return values.relabelled(
             cells, lambda text: None if fold(text) in missing else spelled[fold(text)]
         )
@@ -139,7 +139,7 @@ class Catalog:
                 best[column].setdefault(fold(spelling), spelling)
         return best
 
-    def _texts(self, key: str) -> list[Cells]:
+    def _texts(self, key: str) -> list[CellCount]:
         missing = NO_VALUE | self._missing.get(key, set())
         return [
             each

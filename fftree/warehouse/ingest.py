@@ -17,7 +17,7 @@ from fftree.results.loading import Failure, Ingest
 from fftree.sources.convert import Conversion
 from fftree.sources.database import pulled
 from fftree.sources.files import File, list_files
-from fftree.sources.plan import Plan
+from fftree.sources.plan import ColumnPlan
 from fftree.warehouse import overlap_checks
 from fftree.warehouse.counts import recount
 from fftree.warehouse.database import Database
@@ -48,7 +48,7 @@ class Load:
     """One run's work, as it stands before any of it is done."""
 
     database: Database
-    plan: Plan
+    plan: ColumnPlan
     known: Sequence[Snapshot]
     last_change: int
     last_mode: str | None
@@ -144,7 +144,7 @@ class Load:
 
 
 def ingest(database: Database) -> Ingest:
-    plan, state = Plan(database.config), database.state
+    plan, state = ColumnPlan(database.config), database.state
     known = known_snapshots(database, state["last_change"])
     load = Load(database, plan, known, state["last_change"], state["mode"])
     failures: list[SetAside] = []
@@ -165,7 +165,7 @@ def unresolved(refusal: Refusal, known: Sequence[Snapshot]) -> DataError:
 
 @contextmanager
 def _source_files(
-    plan: Plan, known: Sequence[Snapshot], failures: list[SetAside], folder: Path
+    plan: ColumnPlan, known: Sequence[Snapshot], failures: list[SetAside], folder: Path
 ) -> Iterator[list[File]]:
     source = plan.config.source
     if source.query:

@@ -11,7 +11,7 @@ from fftree.errors import DataError
 from fftree.sources.dates import date_in_name
 from fftree.sources.files import File
 from fftree.sources.formats import reading_faults
-from fftree.sources.plan import Plan
+from fftree.sources.plan import ColumnPlan
 from fftree.warehouse.database import Database
 from fftree.warehouse.version_resolution import Snapshot, mode_of
 
@@ -58,7 +58,9 @@ class Survey:
             )
 
 
-def survey(database: Database, plan: Plan, files: list[File], known: Sequence[Snapshot]) -> Survey:
+def survey(
+    database: Database, plan: ColumnPlan, files: list[File], known: Sequence[Snapshot]
+) -> Survey:
     found, signature = Survey(), plan.signature
     hashes = _hashes(database, files, found)
     newest = {each["name"]: each for each in known}
@@ -104,7 +106,7 @@ def survey(database: Database, plan: Plan, files: list[File], known: Sequence[Sn
     return found
 
 
-def _is_news(plan: Plan, day: date | None, other_day: date | None) -> bool:
+def _is_news(plan: ColumnPlan, day: date | None, other_day: date | None) -> bool:
     """Whether the same bytes under another date say something: that it is still, or again, so."""
     columns = plan.config.columns
     can_matter = bool(columns.id) or not columns.date or mode_of(plan.config) == "full"

@@ -7,7 +7,7 @@ from fftree.config import MonitorConfig
 from fftree.config.codes import column_key
 from fftree.results.loading import Failure, Quality
 from fftree.sources.convert import REASONS
-from fftree.sources.plan import Plan
+from fftree.sources.plan import ColumnPlan
 from fftree.warehouse import values
 from fftree.warehouse.catalog import Catalog
 from fftree.warehouse.counts import decision_keys
@@ -82,7 +82,7 @@ def _snapshots(database: Database, rejected: pa.Table, known_at: int) -> pd.Data
 def _unreadable(config: MonitorConfig, catalog: Catalog) -> pd.DataFrame:
     modelled = set(map(column_key, config.columns.features + config.columns.controls))
     found = []
-    for key, column in Plan(config).stored.items():
+    for key, column in ColumnPlan(config).stored.items():
         is_numeric = column.needs_numbers and (key not in modelled or catalog.is_numeric(key))
         if is_numeric and (cells := catalog.unreadable(key)):
             last_day = max(filter(None, (each.last_day for each in cells)), default=None)
@@ -92,7 +92,7 @@ def _unreadable(config: MonitorConfig, catalog: Catalog) -> pd.DataFrame:
 
 
 def _unavailable(config: MonitorConfig, snapshots: pd.DataFrame) -> pd.DataFrame:
-    columns = {key: column.name for key, column in Plan(config).stored.items()}
+    columns = {key: column.name for key, column in ColumnPlan(config).stored.items()}
     present = snapshots["column_keys"].map(frozenset)
     if config.outcome:
         key = column_key(config.outcome.column)

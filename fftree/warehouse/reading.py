@@ -128,6 +128,8 @@ class Reader:
                 else self.catalog.labels(table, name)
             )
             keys = values.relabelled(labels, fold)
+            if not attribute:  # A code stands for its label.
+                choices = [columns.labels_of(name).get(fold(each), each) for each in choices]
             for choice in choices:
                 if fold(choice) not in keys.categories:
                     raise ConfigError(

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from fftree.errors import DataError
 from fftree.sources.convert import FIRST_DAY, Conversion
 from fftree.sources.formats import open_table, reading_faults
-from fftree.sources.plan import Plan
+from fftree.sources.plan import ColumnPlan
 from fftree.warehouse.database import Database
 from fftree.warehouse.pending import Pending
 from fftree.warehouse.string_dictionary import Encoder
@@ -46,7 +46,7 @@ class Staged:
 
 def stage(
     database: Database,
-    plan: Plan,
+    plan: ColumnPlan,
     pending: Mapping[int, Pending],
     known: Sequence[Snapshot],
     change: int,
@@ -111,7 +111,7 @@ def add_snapshots(
     database.arrow("staging/add_snapshots", frames=frames)
 
 
-def _tables(plan: Plan, pending: Mapping[int, Pending], staged: Staged) -> Iterator[pa.Table]:
+def _tables(plan: ColumnPlan, pending: Mapping[int, Pending], staged: Staged) -> Iterator[pa.Table]:
     for number, each in pending.items():
         has_rows = False
         first_seen = (
@@ -170,7 +170,7 @@ def _read_ahead(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
 
 def _record(
     database: Database,
-    plan: Plan,
+    plan: ColumnPlan,
     pending: Mapping[int, Pending],
     staged: Staged,
     known: Sequence[Snapshot],
