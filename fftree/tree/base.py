@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval, StrOptions, validate_param
 from sklearn.utils.validation import check_is_fitted
 
 from fftree.tree.binning import bin_table
-from fftree.tree.columns import Column, Feature, Table
+from fftree.tree.columns import Column, Feature, Table, check_aligned
 from fftree.tree.criteria import Constraint, Gap, read_constraints
 from fftree.tree.errors import ConstraintWarning
 from fftree.tree.groups import (
@@ -98,6 +98,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._fitted_params = self.get_params(deep=False)
         constraints, owner = self._parameter_constraints, type(self).__name__
         validate_parameter_constraints(constraints, self._fitted_params, owner)
+        check_aligned(X=X, y=y, sample_weight=sample_weight, sensitive_features=sensitive_features)
         table = Table(X)
         classes, self._positive, labels = read_labels(y, table.n_rows, self.pos_label)
         weights, keep = read_weights(sample_weight, table.n_rows)
@@ -223,6 +224,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> tuple[Gap, ...]:
         """As `gaps_`, on other rows. Groups that were exempt in training are exempt here."""
         self._check_fitted()
+        check_aligned(X=X, y=y, sample_weight=sample_weight, sensitive_features=sensitive_features)
         favourable = self._labels(np.array(True)).item()
         is_approved = self.predict(X) == favourable
         n_rows = len(is_approved)

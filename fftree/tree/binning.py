@@ -1,12 +1,13 @@
 """Columns as one byte a value, cut at thresholds that read well."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from fftree.tree.columns import Column, Feature, Table, factorize, holds_numbers, in_order, numbers
+from fftree.tree import columns
+from fftree.tree.columns import Column, Feature, Table, Value
 from fftree.tree.runtime import ZERO, Array, Workers, helper, kernel
 
 MAX_BINS = 255  # A byte's last value is kept for missing.
@@ -47,15 +48,20 @@ def bin_table(table: Table, excluded: set[int], keep: Array | None, workers: Wor
         column, out = table.column(index), codes[index]
         if keep is not None:
             column = column[keep]
-        if holds_numbers(column, name):
-            values = numbers(column, name)
-            n_bins[index] = count = _bin_numbers(values, sample, edges[index], centres[index], out)
-            if column.dtype.kind != "f" and np.abs(centres[index, :count]).max() >= 2**53:
-                _check_precision(column, values, name)
-            return Feature(name, has_missing=int(out.max()) == count)
-        feature = _bin_categories(column, name, out)
-        n_bins[index] = len(feature.categories or ()) + 1
-        return feature
+        feature = Feature(name)
+        if not columns.holds_numbers(column, name):
+            value_codes, distinct = columns.factorize(column)
+            placeholders = columns.find_placeholders(column, distinct)
+            if placeholders is None:
+                feature = _bin_categories(value_codes, distinct, name, out)
+                n_bins[index] = len(feature.categories or ()) + 1
+                return feature
+            feature = Feature(name, placeholders=placeholders)
+        values = columns.numbers(column, feature)
+        n_bins[index] = count = _bin_numbers(values, sample, edges[index], centres[index], out)
+        if column.dtype.kind != "f" and np.abs(centres[index, :count]).max() >= 2**53:
+            _check_precision(column, values, name)
+        return replace(feature, has_missing=int(out.max()) == count)
 
     features = tuple(workers.map(bin_column, range(width)))
     is_categorical = np.array([feature.categories is not None for feature in features])
@@ -72,13 +78,12 @@ def _check_precision(column: Column, values: Array, name: str) -> None:
         )
 
 
-def _bin_categories(column: Column, name: str, out: Array) -> Feature:
-    codes, values = factorize(column)
+def _bin_categories(codes: Array, values: list[Value], name: str, out: Array) -> Feature:
     counts = count_codes(codes, len(values))
     used = np.flatnonzero(counts[:-1]).tolist()
     if len(used) >= MAX_BINS:  # The rarest share the bin of unseen categories.
         used = sorted(used, key=lambda at: (-counts[at], str(values[at])))[: MAX_BINS - 1]
-    categories = in_order([values[at] for at in used])
+    categories = columns.in_order([values[at] for at in used])
     if len({isinstance(value, str) for value in categories}) > 1:
         categories = [str(value) for value in categories]  # SQL can compare with one type only.
     feature = Feature(name, tuple(categories), has_missing=bool(counts[-1]))

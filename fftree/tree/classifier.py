@@ -13,7 +13,7 @@ from fftree.tree.columns import Feature, Table
 from fftree.tree.criteria import Constraint
 from fftree.tree.grower import grow, unconstrained
 from fftree.tree.limits import Budget
-from fftree.tree.predictor import Router, Tree, agreeing
+from fftree.tree.predictor import Router, Tree, break_ties
 from fftree.tree.rules import Node, Reading, depth_first
 from fftree.tree.runtime import Array, Workers
 
@@ -134,10 +134,10 @@ class FFTreeClassifier(FairClassifier):
         return self._look_up(X, self._labels(self._tree.decisions))
 
     def predict_proba(self, X: Any) -> Array:
-        """Each class's share of the leaf, or just past one half where a limit overruled it."""
+        """Each class's share of the leaf's training weight, even where a limit overruled it."""
         self._check_fitted()
         return self._look_up(
-            X, self._both_probabilities(agreeing(self._tree.positive_rates, self._tree.decisions))
+            X, self._both_probabilities(break_ties(self._tree.positive_rates, self._tree.decisions))
         )
 
     def get_depth(self) -> int:

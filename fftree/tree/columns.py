@@ -1,9 +1,12 @@
 """Users' tables as columns of numbers or of categories."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
+from itertools import combinations
 from numbers import Real
 from typing import Any, TypeAlias, cast
 
@@ -21,6 +24,10 @@ Value: TypeAlias = str | int | float | bool
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _TIMES = {"date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period"}
+_NUMERAL = re.compile(r"[-+$€£\s]*[.,]?\d[\d.,]*([eE][-+]?\d+)?[%\s]*")
+# Text with up to this many distinct numerals is taken for codes. A judgement: it leaves HMDA's
+# debt-to-income, which has 14 numbers among its bands, as categories.
+_MAX_CODES = 20
 
 
 @dataclass(frozen=True)
@@ -34,12 +41,27 @@ class Feature:
     name: str
     categories: tuple[Value, ...] | None = None
     has_missing: bool = False
+    placeholders: tuple[str, ...] = ()  # Words, such as "Exempt", that stand for a missing number.
+
+    @cached_property
+    def by_folded(self) -> dict[str, Value]:
+        """Each category under its folded spelling, unless two categories share that."""
+        counts = Counter(map(_fold, self.categories or ()))
+        return {_fold(one): one for one in self.categories or () if counts[_fold(one)] == 1}
+
+    def respell(self, values: Sequence[Value]) -> list[Value]:
+        """The values, with training's spelling where only letter case or padding differs."""
+        return [self.by_folded.get(_fold(value), value) for value in values]
 
     def codes_of(self, values: Sequence[Value]) -> Array:
         """The code of each value, and then of a missing one, to index with `factorize`'s codes."""
         known = self.categories or ()
-        codes = [len(known) if at is None else at for at in positions(values, known)]
+        codes = [len(known) if at is None else at for at in positions(self.respell(values), known)]
         return np.array([*codes, len(known) + 1], dtype=np.uint8)
+
+
+def _fold(value: Value) -> str:
+    return str(value).strip(" ").lower()  # As SQL's LOWER(TRIM(value)), which `to_sql` writes.
 
 
 class Table:
@@ -86,6 +108,30 @@ def _as_matrix(data: Any) -> Any:
     return check_array(data, dtype=None, ensure_all_finite=False)
 
 
+def check_aligned(**inputs: Any) -> None:
+    """Refuse pandas inputs whose indexes show that their rows do not match by position."""
+    indexes = [
+        (name, part.index)
+        for name, data in inputs.items()
+        for part in (data.values() if isinstance(data, Mapping) else [data])
+        if isinstance(part, pd.DataFrame | pd.Series)
+    ]
+    for (name, one), (other_name, other) in combinations(indexes, 2):
+        if len(one) != len(other) or one.equals(other):
+            continue
+        one, other = one.to_flat_index(), other.to_flat_index()
+        is_shared = one.isin(other)
+        # An ascending index may be mere row numbers, left by reset_index or a transformer, so it
+        # conflicts only with its own labels in another order.
+        is_numbered = one.is_monotonic_increasing or other.is_monotonic_increasing
+        if (is_shared.all() and other.isin(one).all()) if is_numbered else is_shared.any():
+            raise ValueError(
+                f"The indexes of {name} and {other_name} put the same rows in different places, "
+                "and rows are matched by position. Align them, as in y.loc[X.index], or call "
+                "reset_index(drop=True) on each if their positions do match."
+            )
+
+
 def holds_numbers(column: Column, name: str) -> bool:
     """Whether a column is split at thresholds rather than into sets."""
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -115,7 +161,20 @@ def _is_missing(value: Any, name: str) -> bool:
     return bool(pd.isna(value))
 
 
-def numbers(column: Column, name: str) -> Array:
+def find_placeholders(column: Column, values: Sequence[Value]) -> tuple[str, ...] | None:
+    """The words among a text column's distinct values if it is one of numbers, or else None."""
+    if len(values) <= _MAX_CODES or isinstance(column, pd.Categorical):
+        return None
+    texts = [str(value) for value in values]
+    numerals = list(filter(_NUMERAL.fullmatch, texts))
+    is_padded = any(re.match(r"\s*0\d", text) for text in numerals)  # As ZIP codes are.
+    if is_padded or len(numerals) <= max(_MAX_CODES, len(texts) / 2):
+        return None
+    # "1,200" and ">60" are not missing values: `numbers` refuses them.
+    return tuple(sorted(text for text in texts if not re.search(r"\d", text)))
+
+
+def numbers(column: Column, feature: Feature) -> Array:
     """A column as NumPy numbers with NaN for missing; plain NumPy columns are not copied."""
     if isinstance(column, np.ndarray) and column.dtype.kind in "iufb":
         return column
@@ -124,12 +183,14 @@ def numbers(column: Column, name: str) -> Array:
         if series.dtype.kind in "mMc":
             raise TypeError(f"its type is {series.dtype}")
         if series.dtype.kind not in "iufb":
-            values = series.to_numpy(dtype=object)
-            return np.where(pd.isna(values), np.nan, values).astype(np.float64)
+            values = series.astype(object)
+            is_missing = values.isna() | values.isin(feature.placeholders)
+            return np.where(is_missing, np.nan, values).astype(np.float64)
         return series.to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(
-            f"Column {name!r} must hold numbers: {error}. Convert or blank such values."
+            f"Column {feature.name!r} must hold numbers: {error}. Convert or blank such values, "
+            "or fit with the column as a category if they are codes."
         ) from None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
+from fftree.tree.columns import Feature
 from fftree.tree.rules import Condition, Node, depth_first, number
 
 _BOX_WIDTH, _BOX_GAP, _LINE, _PADDING = 280, 36, 15, 6
@@ -18,7 +19,8 @@ def _heading(node: Node) -> str:
 def _summary(node: Node, positive: Any) -> str:
     label = positive if isinstance(positive, str) else "positive"
     summary = f"{node.n:,} rows, {node.positive_rate:.1%} {label}"
-    return f"predict {node.prediction}; {summary}" if node.is_leaf else summary
+    note = " (overruled by a limit)" if node.is_overruled else ""
+    return f"predict {node.prediction}{note}; {summary}" if node.is_leaf else summary
 
 
 def as_text(nodes: Sequence[Node], positive: Any) -> str:
@@ -51,16 +53,24 @@ def as_sql(nodes: Sequence[Node]) -> str:
 def _test(condition: Condition) -> str:
     """A left branch's condition. Where it comes out NULL, CASE takes the right branch."""
     column = '"' + condition.feature.replace('"', '""') + '"'
-    if condition.categories is not None:
-        listed = ", ".join(map(_literal, condition.categories))
-        tests = [f"{column} IN ({listed})"] if listed else []
+    text, feature = f"CAST({column} AS VARCHAR)", condition.seen or Feature(condition.feature)
+    if (listed := condition.categories) is not None:
+        folded = [k for k, one in feature.by_folded.items() if one in listed and type(one) is str]
+        pairs = (column, listed), (f"LOWER(TRIM({text}))", folded)
+        tests = [_is_in(operand, values) for operand, values in pairs if values]
         return " OR ".join([*tests, f"{column} IS NULL"] if condition.missing else tests)
+    if feature.placeholders:
+        column = f"CASE WHEN {_is_in(text, feature.placeholders)} THEN NULL ELSE {column} END"
     # The tree compares doubles, and takes NaN for missing where databases take it for large.
     value = f"NULLIF(CAST({column} AS DOUBLE PRECISION), 'NaN')"
     if condition.high is None:
         return f"{value} IS NOT NULL"
     test = f"{value} < {_literal(condition.high)}"
     return f"COALESCE({test}, TRUE)" if condition.missing else test
+
+
+def _is_in(operand: str, values: Sequence[Any]) -> str:
+    return f"{operand} IN ({', '.join(map(_literal, values))})"
 
 
 def _literal(value: Any) -> str:

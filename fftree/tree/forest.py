@@ -17,7 +17,7 @@ from fftree.tree.budget import grow_within, priced_worth
 from fftree.tree.classifier import FFTreeClassifier
 from fftree.tree.columns import Column, Table
 from fftree.tree.grower import grow, unconstrained
-from fftree.tree.predictor import Router, Tree, agreeing
+from fftree.tree.predictor import Router, Tree, break_ties
 from fftree.tree.runtime import Array, Workers
 
 _HEAD_DEPTH = 6
@@ -155,9 +155,9 @@ class FFForestClassifier(FairClassifier):
         return self._labels(self._decide(scores))
 
     def predict_proba(self, X: Any) -> Array:
-        """The trees' mean, or just past one half where a limit overruled it."""
+        """The mean of the trees' probabilities, even where a limit overruled it."""
         scores = self._score_rows(X)
-        return self._both_probabilities(agreeing(scores[:, 0], self._decide(scores)))
+        return self._both_probabilities(break_ties(scores[:, 0], self._decide(scores)))
 
     @property
     def feature_importances_(self) -> Array:

@@ -96,9 +96,9 @@ class Tree:
         return np.asarray(gains / (gains.sum() or 1.0))
 
 
-def agreeing(rates: Array, decisions: Array) -> Array:
-    """Positive rates, moved just across one half where they would contradict the decision."""
-    return np.where(decisions, rates.clip(min=0.5 + 1e-9), rates.clip(max=0.5 - 1e-9))
+def break_ties(rates: Array, decisions: Array) -> Array:
+    """Positive rates, with exactly one half moved a hair towards the decision, for argmax."""
+    return np.where(rates == 0.5, rates + np.where(decisions, 1e-9, -1e-9), rates)
 
 
 class Router:
@@ -158,7 +158,7 @@ class Router:
     def _read(self, source: tuple[Column, int]) -> tuple[Array, Array | None]:
         column, feature = source[0], self.features[source[1]]
         if feature.categories is None:
-            return numbers(column, feature.name), None
+            return numbers(column, feature), None
         codes, values = factorize(column)
         return codes, feature.codes_of(values)
 

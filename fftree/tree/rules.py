@@ -28,17 +28,19 @@ class Condition:
     categories: tuple[Value, ...] | None = None
     negated: bool = False
     missing: bool = False  # Whether missing values are covered.
-    # What training saw of the feature, which decides the shortest true wording.
+    # What training saw of the feature, which decides how values are read and worded.
     seen: Feature | None = field(default=None, repr=False, compare=False)
 
     def matches(self, column: Any) -> Array:
         """Which of a column's values satisfy the condition."""
         column = Table(pd.Series(column, copy=False).to_frame()).column(0)
+        feature = self.seen or Feature(self.feature)
         if self.categories is not None:
             codes, values = factorize(column)
-            listed = [(at is not None) != self.negated for at in positions(values, self.categories)]
+            places = positions(feature.respell(values), self.categories)
+            listed = [(at is not None) != self.negated for at in places]
             return np.asarray(np.array([*listed, self.missing])[codes])
-        x = numbers(column, self.feature).astype(np.float64)
+        x = numbers(column, feature).astype(np.float64)
         inside = np.ones(len(x), dtype=np.bool_) if self.low is None else x >= self.low
         if self.high is not None:
             inside &= x < self.high
@@ -181,6 +183,12 @@ class Node:
     @property
     def is_leaf(self) -> bool:
         return self.left is None
+
+    @property
+    def is_overruled(self) -> bool:
+        """Whether a whole-tree limit made this node predict against most of its training weight."""
+        is_positive = bool(self._reading.tree.decisions[self.id])
+        return self.positive_rate < 0.5 if is_positive else self.positive_rate > 0.5
 
     @property
     def text(self) -> str:

@@ -40,7 +40,10 @@ def dump(stored: Stored) -> str:
         "parameters": parameters,
         "classes": stored.classes.tolist(),
         "positive": stored.positive,
-        "features": [asdict(feature) for feature in stored.features],
+        "features": [
+            {key: value for key, value in asdict(feature).items() if value or key != "placeholders"}
+            for feature in stored.features
+        ],
         "is_named": stored.is_named,
         "excluded": stored.excluded,
         "attributes": [asdict(attribute) for attribute in attributes],

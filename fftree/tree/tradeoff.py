@@ -8,11 +8,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state
+from sklearn.utils import check_random_state, indexable
 
 from fftree.tree.base import FairClassifier
+from fftree.tree.columns import check_aligned
 from fftree.tree.errors import ConstraintWarning, ImpossibleLimitError
 from fftree.tree.groups import side_by_side
+from fftree.tree.runtime import Array
 
 DEFAULT_LIMITS = (0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, None)
 
@@ -70,17 +72,16 @@ def search_tradeoff(
     """Fit a copy of `estimator` for each value on one part of the rows, and score the other."""
     if parameter not in ("delta", "max_gap"):
         raise ValueError(f"parameter is {parameter!r}. Use 'delta' or 'max_gap'.")
+    check_aligned(X=X, y=y, sample_weight=sample_weight, sensitive_features=sensitive_features)
     if isinstance(sensitive_features, Mapping):
         sensitive_features = side_by_side(sensitive_features)
-    data = X, y, sensitive_features, sample_weight
-    check_consistent_length(*data)
+    data = indexable(X, y, sensitive_features, sample_weight)
     n_held = round(test_size * len(y))
     if not 0 < n_held < len(y):
         raise ValueError(f"test_size={test_size} leaves one part empty. Use a share such as 0.3.")
     is_held = check_random_state(random_state).permutation(len(y)) < n_held
     (X_fit, y_fit, groups_fit, weight_fit), (X_held, y_held, groups_held, weight_held) = (
-        [None if part is None else _safe_indexing(part, np.flatnonzero(rows)) for part in data]
-        for rows in (~is_held, is_held)
+        [_take(part, np.flatnonzero(rows)) for part in data] for rows in (~is_held, is_held)
     )
 
     rows, models = [], []
@@ -113,3 +114,11 @@ def search_tradeoff(
         for a, g in zip(accuracy, gap, strict=True)
     ]
     return TradeOff(parameter, table, tuple(models))
+
+
+def _take(data: Any, rows: Array) -> Any:
+    if isinstance(data, list | tuple):
+        return [data[row] for row in rows]
+    if hasattr(data, "take") and not isinstance(data, np.ndarray):  # pandas and Arrow.
+        return data.take(rows)
+    return None if data is None else data[rows]

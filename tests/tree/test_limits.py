@@ -45,7 +45,6 @@ def test_max_gap_holds(
     weights = np.random.default_rng(seed).choice([0, 0.3, 1, 2.5], n_rows) ** is_weighted
     model = make(criteria=criteria, delta=delta, max_gap=max_gap, reference={"race": reference})
     chosen = model.fit(X, y, weights, S).predict(X) == 1
-    assert (chosen == (model.predict_proba(X)[:, 1] > 0.5)).all()
     rows = weights > 0
     for gap, again in zip(model.gaps_, model.measure_gaps(X, y, S, weights), strict=True):
         groups, base = S[gap.attribute].to_numpy()[rows], model.reference.get(gap.attribute)

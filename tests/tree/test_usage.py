@@ -57,13 +57,6 @@ def test_a_nan_among_text_labels_is_not_a_label(applicants):
         FFTreeClassifier().fit(X, ["good"] * (len(X) - 1) + [np.nan])
 
 
-def test_groups_are_matched_to_rows_by_position_whatever_their_index(applicants):
-    X, y, S = applicants(0)
-    groups = {"sex": S["sex"].set_axis(S.index[::-1]), "race": S["race"]}
-    tree = FFTreeClassifier(delta=0.2)
-    assert tree.fit(X, y, None, groups).to_json() == tree.fit(X, y, None, S).to_json()
-
-
 def test_gaps_on_other_rows_match_unnamed_groups_by_position(applicants):
     X, y, S = applicants(0)
     for fitted, measured in ((S, S.to_numpy()), (S.to_numpy(), S)):
