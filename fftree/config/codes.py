@@ -33,8 +33,18 @@ def fold(value: Code) -> str:
 
 
 def is_empty(value: Code) -> bool:
-    """Whether a number, a date or an id is absent. A label is so only if it folds to nothing."""
+    """Whether a number, a date or an id is absent."""
     return fold(value) in PLACEHOLDERS
+
+
+def label_key(value: Code) -> str:
+    """A label folded, and empty if it is absent. A lone point is how SAS and Stata say so."""
+    return "" if (key := fold(value)) == "." else key
+
+
+def numeral(text: str) -> str:
+    """A number's spelling as a label: 1.0 is 1 as any tool may write it, but 1.10 is not 1.1."""
+    return re.sub(r"[.,]0+$", "", text.casefold()).replace(",", ".")
 
 
 @lru_cache(maxsize=20_000)

@@ -1,6 +1,8 @@
 """The tables that say where decisions come from and what their columns mean."""
 
 import codecs
+import re
+from datetime import datetime
 from itertools import combinations, pairwise
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
@@ -51,13 +53,14 @@ class Source(Section):
     query: Name | None = None
     url_env: Name = "FFTREE_DATABASE_URL"
     where: dict[Name, Codes] = Field(default_factory=dict)  # other rows are excluded
-    lookback_days: int = Field(default=3, ge=0, le=36_500)
+    lookback_days: int = Field(default=3, ge=0, le=36_500)  # no effect; saved runs still hold it
+    pull_seconds: float = Field(default=3600, gt=0)
     mode: Literal["increment", "full"] | None = None
     stale_after_days: int | None = Field(default=None, ge=0)
     max_rejected_share: float = Field(default=0.05, ge=0, le=1)
     wait_seconds: float = Field(default=60, ge=0)
     # How files are written. Each is worked out from the file where that is safe.
-    format: Literal["csv", "xlsx", "parquet", "jsonl"] | None = None
+    format: Literal["csv", "xlsx", "parquet", "jsonl", "feather", "stata", "sas"] | None = None
     encoding: Name | None = None
     delimiter: Annotated[str, Field(pattern=r"^[\t -~]$")] | None = None
     quote: Literal['"', "'", ""] = '"'
@@ -83,6 +86,11 @@ class Source(Section):
     def _has_a_year(cls, pattern: str | None) -> str | None:
         if pattern and "%y" not in pattern.lower():
             raise ValueError(f'{pattern!r} has no year. Write it like "%d/%m/%Y" or "%m/%d/%Y"')
+        try:
+            known = (pattern or "%Y").replace("%-", "%")
+            datetime.strptime(datetime.now().astimezone().strftime(known), known)
+        except (ValueError, re.error):
+            raise ValueError(f'{pattern!r} is no date format. Write it like "%d/%m/%Y"') from None
         return pattern
 
     @field_validator("url_env")
@@ -125,6 +133,7 @@ class Columns(Section):
     numeric: tuple[Name, ...] = ()  # features that are numbers however much text they hold
     optional: tuple[Name, ...] = ()  # columns that a snapshot may lack
     missing: dict[Name, tuple[Code, ...]] = Field(default_factory=dict)
+    ranges: dict[Name, tuple[float, float]] = Field(default_factory=dict)  # of real values
     labels: dict[Name, dict[Name, tuple[Code, ...]]] = Field(default_factory=dict)
 
     @property
@@ -139,6 +148,13 @@ class Columns(Section):
         lists = found.get(column_key(column), {})
         own = {fold(label): label for label in lists}
         return own | {fold(code): label for label, codes in lists.items() for code in codes}
+
+    @field_validator("ranges")
+    @classmethod
+    def _ranges_rise(cls, ranges: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
+        if any(low >= high for low, high in ranges.values()):
+            raise ValueError("give the least value first, as in score = [300, 850]")
+        return ranges
 
     @field_validator("labels")
     @classmethod

@@ -181,9 +181,9 @@ def _column_conflicts(
 
 def _source_conflicts(source: Source, columns: Columns) -> Iterator[str]:
     if source.query and not columns.date:
-        yield "columns.date: is required with source.query, to pull only what is new."
-    if source.query and source.mode:
-        yield "source.mode: applies to files only. Remove it."
+        yield "columns.date: is required with source.query."
+    if source.query and source.mode and not (source.mode == "increment" and columns.id):
+        yield 'source.mode: with source.query it can only be "increment", with an id. Remove it.'
 
 
 def _surrogate_conflicts(

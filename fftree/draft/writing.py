@@ -73,8 +73,6 @@ def _source(snapshot: Path, output: Path, sample: Preview) -> Iterator[str]:
     folder, file = output.parent.resolve(), snapshot.resolve()
     path = os.path.relpath(file, folder) if file.is_relative_to(folder.parent) else str(file)
     yield _pair("path", glob.escape(path) if snapshot.is_file() else path)
-    if sample.layout.is_encoding_guessed:
-        yield _pair("encoding", sample.layout.encoding) + "  # GUESS: check that accents read well"
 
 
 def _preset_notes(preset: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Turns one configured column's cells into numbers and labels, and tallies what it held."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fftree.config.codes import fold, tidy
+from fftree.config.codes import fold, numeral, tidy
 from fftree.errors import DataError
 from fftree.sources import hashing, numbers
 from fftree.sources.plan import StoredColumn
@@ -19,7 +20,7 @@ from fftree.sources.table import as_text
 
 MAX_TALLIED = 1000  # distinct texts per column and snapshot; the rest are tallied as "many"
 _PLAIN = r"^-?\d{1,30}(\.\d+)?$"
-_MAX_STRAYS = 50
+_MAX_NON_NUMBERS = 50
 
 Numbers = NDArray[np.float64]
 
@@ -65,14 +66,14 @@ class CellReader:
     key: str
     column: StoredColumn
     percent_scale: float
-    mark: str | None  # the decimal mark, once it is known
+    mark: str | None  # the decimal mark; None while nothing in the file shows it
     # How many cells of each (kind, text) there were, and the newest day of each.
     tally: Counter[tuple[str, str]] = field(default_factory=Counter)
     last_days: dict[tuple[str, str], int] = field(default_factory=dict)
-    _strays: list[str] = field(default_factory=list)
+    _non_numbers: list[str] = field(default_factory=list)
 
     def read(
-        self, cells: pa.Array, days: NDArray[np.int64], usual_mark: Callable[[], str | None]
+        self, cells: pa.Array, days: NDArray[np.int64]
     ) -> tuple[dict[str, pa.Array], hashing.Hashes]:
         """The columns to store, and each cell's hash."""
         stored: dict[str, pa.Array] = {}
@@ -82,12 +83,12 @@ class CellReader:
         labels = Labels.of(cells) if self.column.needs_text else None
         is_text = np.ones(len(cells), bool)
         if self.column.needs_numbers or self.column.is_sensitive:
+            if not pa.types.is_string(cells.type):
+                self.mark = "."
             if labels:
-                distinct = pa.array(labels.texts, pa.string())
-                mark_of = usual_mark if _is_text(cells) else lambda: "."
-                values = self._parse(distinct, mark_of)[labels.index]
+                values = self._parse(pa.array(labels.texts, pa.string()))[labels.index]
             else:
-                values = self._numbers(cells, usual_mark)
+                values = self._numbers(cells)
             is_text = np.isnan(values)
             if count := len(values) - np.count_nonzero(is_text):
                 stored[f"number:{self.key}"] = pa.array(values, mask=is_text)
@@ -102,33 +103,39 @@ class CellReader:
             self._tally(labels, is_text, days)
         return stored, hashes
 
-    def _numbers(self, cells: pa.Array, usual_mark: Callable[[], str | None]) -> Numbers:
+    def lookalikes(self) -> dict[str, list[str]]:
+        """Labels that are equal as numbers but stand side by side, as 1.1 and 1.10 or 1 and 01."""
+        spellings = defaultdict(set)
+        for _, text in self.tally if self.column.needs_text else ():
+            if re.match(_PLAIN, fold(text)):
+                spellings[fold(text)].add(numeral(text))
+        return {key: sorted(each) for key, each in spellings.items() if len(each) > 1}
+
+    def _numbers(self, cells: pa.Array) -> Numbers:
         if pa.types.is_integer(cells.type) or pa.types.is_float64(cells.type):
             return _finite(pc.cast(cells, pa.float64(), safe=False))
-        if not _is_text(cells):
-            self.mark = "."
         cells = as_text(cells)
-        if len(self._strays) <= _MAX_STRAYS:
+        if len(self._non_numbers) <= _MAX_NON_NUMBERS:
             with suppress(pa.ArrowInvalid):
                 self._cast(cells[:32])  # A cast that fails is slow on a whole batch.
                 return _finite(self._cast(cells))
         encoded = pc.dictionary_encode(cells, null_encoding="encode")
-        values = self._parse(encoded.dictionary, usual_mark)
-        strays = encoded.dictionary.filter(np.isnan(values)).drop_null()[: _MAX_STRAYS + 1]
-        self._strays = list({*self._strays, *strays.to_pylist()})[: _MAX_STRAYS + 1]
+        values = self._parse(encoded.dictionary)
+        words = encoded.dictionary.filter(np.isnan(values)).drop_null()[: _MAX_NON_NUMBERS + 1]
+        self._non_numbers = list({*self._non_numbers, *words.to_pylist()})[: _MAX_NON_NUMBERS + 1]
         return np.asarray(values[encoded.indices.to_numpy()])
 
     def _cast(self, cells: pa.Array) -> pa.Array:
-        """The quick way, for bare numbers and the strays seen before. It fails on anything else."""
-        if self._strays:
-            cells = pc.if_else(pc.is_in(cells, pa.array(self._strays)), None, cells)
+        """The quick way, for bare numbers and the words seen before. It fails on anything else."""
+        if self._non_numbers:
+            cells = pc.if_else(pc.is_in(cells, pa.array(self._non_numbers)), None, cells)
         if self.mark != ".":
             cells = pc.replace_substring(cells, ".", "?")
         if self.mark == ",":
             cells = pc.replace_substring(cells, ",", ".")
         return pc.cast(cells, pa.float64())
 
-    def _parse(self, distinct: pa.Array, usual_mark: Callable[[], str | None]) -> Numbers:
+    def _parse(self, distinct: pa.Array) -> Numbers:
         values = np.full(len(distinct), np.nan)
         has_digits = pc.match_substring_regex(distinct, r"\p{Nd}").fill_null(False)
         if not has_digits.true_count:
@@ -136,14 +143,11 @@ class CellReader:
         distinct = distinct.filter(has_digits)
         is_plain = pc.match_substring_regex(distinct, _PLAIN).false_count == 0
         cells = distinct if is_plain else numbers.bare(distinct)
-        if self.mark is None:
-            votes = numbers.decimal_votes(cells)
-            self.mark = numbers.elected(votes) or (usual_mark() if votes.total() else None)
-            if self.mark is None and votes.total() and self.column.needs_numbers:
-                raise DataError(
-                    f"the numbers in column {self.column.name!r} could have a decimal point or a "
-                    'decimal comma, as in 1.234. Set source.decimal to "." or ",".'
-                )
+        if self.mark is None and self.column.needs_numbers and numbers.needs_mark(cells):
+            raise DataError(
+                f"the numbers in column {self.column.name!r} could have a decimal point or a "
+                'decimal comma, as in 1.234. Set source.decimal to "." or ",".'
+            )
         parsed = numbers.parse(cells, self.mark or ".")
         is_percent = pc.match_substring(distinct, "%").to_numpy(zero_copy_only=False)
         if (is_percent := is_percent & ~np.isnan(parsed)).any():
@@ -175,13 +179,6 @@ class CellReader:
             if text:
                 self.tally[entry] += count
                 self.last_days[entry] = max(day, self.last_days.get(entry, 0))
-
-
-def _is_text(cells: pa.Array) -> bool:
-    kind = cells.type
-    return not (
-        pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_integer(kind)
-    )
 
 
 def _finite(cells: pa.Array) -> Numbers:

@@ -1,28 +1,30 @@
 """Turns a snapshot's table into the rows that the warehouse stores, and checks it on the way."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date, timedelta
-from functools import cache, partial
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fftree.config.codes import Code, column_key, fold
+from fftree.config.codes import PLACEHOLDERS, Code, column_key, fold, is_empty
 from fftree.errors import DataError
 from fftree.sources import hashing, numbers
 from fftree.sources.cells import CellReader, Labels
 from fftree.sources.dates import DateReader
 from fftree.sources.filler import Filler
 from fftree.sources.plan import ColumnPlan
-from fftree.sources.table import Batch, SourceTable, as_text
+from fftree.sources.table import EXACT_BELOW, Batch, SourceTable, as_text
 
 FIRST_DAY = date(1980, 1, 1)
 MAX_GROUPS = 100
+MAX_GROUP_LENGTH = 200
 MAX_ID_BYTES = 200
+_NO_IDS = pa.array([*PLACEHOLDERS, *map(str.upper, PLACEHOLDERS), "NaN", "None"])
 # Why a row is kept aside. The keys are stored; a row gets the last one that applies.
 REASONS = {
     "ragged": "more or fewer fields than the header",
@@ -52,6 +54,7 @@ class RowTally:
     first_rejection: tuple[int, str] | None = None  # its line and reason
     days: set[date] = field(default_factory=set)
     last_update: date | None = None
+    next_due: date | None = None  # the earliest date that was rejected for lying in the future
 
 
 class Conversion:
@@ -104,12 +107,14 @@ class Conversion:
                 held.append(_without_cells(lines, marks))
             if len(batch.lines):
                 held.append(self._convert(batch))
-                self._refuse_too_many_groups()
+                self._refuse_doubtful_groups()
             if batch.ragged:
                 lines = np.array(batch.ragged, np.int64)
                 reasons = np.full(len(lines), _REASON["ragged"])
                 held.append(_without_cells(lines, self._reject(reasons, lines)))
         self._refuse_too_many_rejected()
+        for reader in self.readers.values():
+            reader.tally.update(("lookalike", key) for key in reader.lookalikes())
         yield from held
 
     def _is_excluded(self, batch: Batch) -> NDArray[np.bool_]:
@@ -166,19 +171,16 @@ class Conversion:
         if "updated_at" in cells:
             stored["updated_at"] = self._update_times(cells["updated_at"], reasons)
         if "id" in cells:
-            stored["id"] = self._ids(cells["id"], batch)
+            stored["id"] = _ids(cells["id"], batch.lines)
             reasons[stored["id"].is_null().to_numpy(zero_copy_only=False)] = _REASON["no_id"]
         if not self.is_outcomes:
             days = np.where(reasons < 0, days, np.datetime64("NaT"))
             self.tally.ignored += int(np.count_nonzero(self._is_ignored(decisions) & (reasons < 0)))
             stored["day"] = pa.array(days, pa.date32(), from_pandas=True)
             self.tally.days.update(pc.unique(stored["day"]).drop_null().to_pylist())
-        usual_mark = cache(partial(self._usual_mark, batch))
+        self._settle_decimal_marks(batch)
         for key, reader in self.readers.items():
-            column = batch.cells[self.positions[key]]
-            if reader.mark is None and self._is_point_assumed and not _has_comma(column):
-                reader.mark = "." if usual_mark() == "." else None
-            columns, hashes = reader.read(column, days.view(np.int64), usual_mark)
+            columns, hashes = reader.read(batch.cells[self.positions[key]], days.view(np.int64))
             stored |= columns
             content += hashes
         self._refuse_improbable(stored)
@@ -211,68 +213,47 @@ class Conversion:
         self, cells: pa.Array, decisions: Labels, reasons: NDArray[np.int8]
     ) -> NDArray[np.datetime64]:
         days, _ = self._dates["date"].read(cells)
-        is_outside = (days < np.datetime64(FIRST_DAY)) | (days > np.datetime64(_last_day()))
-        reasons[is_outside] = _REASON["date_range"]
+        reasons[(days < np.datetime64(FIRST_DAY)) | self._is_future(days)] = _REASON["date_range"]
         if (is_undated := np.isnat(days)).any():
             # An application that is still pending has no date of decision, and that is no fault.
-            is_pending = self._is_ignored(decisions) & ~Labels.of(cells).where(bool)
+            is_pending = self._is_ignored(decisions) & Labels.of(cells).where(is_empty)
             reasons[is_undated & ~is_pending] = _REASON["no_date"]
         return days
+
+    def _is_future(self, days: NDArray[np.datetime64]) -> NDArray[np.bool_]:
+        tomorrow = date.today() + timedelta(days=1)  # which is already today further east
+        if (is_future := days > np.datetime64(tomorrow)).any():
+            first = min(days[is_future].min(), np.datetime64(self.tally.next_due or date.max))
+            self.tally.next_due = first.item()
+        return is_future
 
     def _is_ignored(self, decisions: Labels) -> NDArray[np.bool_]:
         return decisions.where(set(map(fold, self._config.decision.ignored)).__contains__)
 
     def _update_times(self, cells: pa.Array, reasons: NDArray[np.int8]) -> pa.Array:
         days, instants = self._dates["updated_at"].read(cells)
-        reasons[days > np.datetime64(_last_day())] = _REASON["date_range"]
+        reasons[self._is_future(days)] = _REASON["date_range"]
         if (is_missing := np.isnat(instants)).any():
             rows = np.flatnonzero(is_missing)
-            reasons[rows[Labels.of(cells.take(rows)).where(bool)]] = _REASON["no_update_time"]
+            reasons[rows[~Labels.of(cells.take(rows)).where(is_empty)]] = _REASON["no_update_time"]
         if len(known := days[~is_missing & (reasons < 0)]):
             self.tally.last_update = max(known.max().item(), self.tally.last_update or date.min)
         # A row that was never updated comes before all that were.
         return pa.array(np.where(is_missing, np.datetime64(0, "us"), instants))
 
-    def _ids(self, cells: pa.Array, batch: Batch) -> pa.Array:
-        ids = pc.utf8_trim_whitespace(as_text(cells))
-        if (pc.max(pc.binary_length(ids)).as_py() or 0) > MAX_ID_BYTES:
-            raise DataError(f"an id is past the limit of {MAX_ID_BYTES} bytes. Check columns.id.")
-        if pc.match_substring(ids, ".").true_count:
-            rounded = pc.match_substring_regex(ids, r"^\d\.\d+[eE]\+\d+$").fill_null(False)
-            if rounded.true_count:
-                raise DataError(
-                    f"the id on line {batch.lines[pc.index(rounded, True).as_py()]} was rounded "
-                    "by a spreadsheet, as in 1.23E+15. Export the ids as text."
-                )
-            ids = pc.replace_substring_regex(ids, r"^(\d+)\.0+$", r"\1")
-        if self.layout.is_encoding_guessed and pc.string_is_ascii(ids).false_count:
-            raise DataError(
-                "its ids are not plain letters and digits, and its encoding is in doubt. "
-                'Set source.encoding, such as "cp1252".'
-            )
-        is_blank = pc.is_in(
-            ids, pa.array(["", "NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None"])
-        )
-        return pc.if_else(is_blank, None, ids) if is_blank.true_count else ids
-
-    @property
-    def _is_point_assumed(self) -> bool:
-        """Files that separate fields by another mark often do so because a comma is decimal."""
-        return self.layout.delimiter in (None, ",")
-
-    def _usual_mark(self, batch: Batch) -> str | None:
-        """The decimal mark of the file's other numbers, for a column that does not show its own."""
-        heads = [
-            batch.cells[self.positions[key]][:1000]
+    def _settle_decimal_marks(self, batch: Batch) -> None:
+        """Done on the first batch, and again only while no number has shown its mark."""
+        columns = {
+            key: cells
             for key, reader in self.readers.items()
-            if reader.column.needs_numbers
-        ]
-        heads = [head for head in heads if pa.types.is_string(head.type)]
-        cells = pa.concat_arrays([pa.array([], pa.string()), *heads])
-        if self._is_point_assumed and not _has_comma(cells):
-            return "."
-        votes: Counter[str] = numbers.decimal_votes(numbers.bare(cells))
-        return numbers.elected(votes) or ("." if self._is_point_assumed else None)
+            if reader.mark is None
+            and (reader.column.needs_numbers or reader.column.is_sensitive)
+            and pa.types.is_string((cells := batch.cells[self.positions[key]]).type)
+        }
+        # Files that separate fields by another mark often do so because a comma is decimal.
+        usual = "." if self.layout.delimiter in (None, ",") else None
+        for key, mark in numbers.decimal_marks(columns, usual).items():
+            self.readers[key].mark = mark
 
     def _reject(self, reasons: NDArray[np.int8], lines: NDArray[np.int64]) -> pa.Array:
         rows = np.flatnonzero(reasons >= 0)
@@ -288,23 +269,33 @@ class Conversion:
         allowed = max(share * rows, 1 if share and rows > 1 else 0)
         if tally.first_rejection and tally.rejected > allowed:
             line, reason = tally.first_rejection
-            fix = " set source.date_format," if reason == "no_date" else ""
+            is_date = reason in ("no_date", "date_range", "no_update_time")
+            fix = ' set source.date_format (such as "%d/%m/%y" or "%y%m%d"),' if is_date else ""
             raise DataError(
                 f"{tally.rejected:,} of its {rows:,} rows cannot be used; the first is "
                 f"line {line}, with {REASONS[reason]}. Correct them,{fix} or raise "
                 f"source.max_rejected_share from {share:g}."
             )
 
-    def _refuse_too_many_groups(self) -> None:
+    def _refuse_doubtful_groups(self) -> None:
         for name, column in self._config.attribute_columns.items():
             reader, attribute = self.readers.get(column_key(column)), self._config.sensitive[name]
-            if (
-                reader
-                and not attribute.bands
-                and not attribute.groups
-                and len(reader.tally) > MAX_GROUPS
-            ):
+            if not reader or attribute.bands:
+                continue
+            if not attribute.groups:
                 refuse_too_many_groups(name, len({fold(text) for _, text in reader.tally} - {""}))
+            if max((len(text) for _, text in reader.tally), default=0) > MAX_GROUP_LENGTH:
+                raise DataError(
+                    f"a group in column {column!r} is past the limit of {MAX_GROUP_LENGTH} "
+                    "characters. Correct it."
+                )
+            listed = set(map(fold, chain(attribute.unknown, *attribute.groups.values())))
+            if reader.lookalikes().keys() - listed:
+                raise DataError(
+                    f"column {column!r} has groups that differ only in how the same number is "
+                    "written, as 1 and 01 do. Give them names in the file; or, if they are one "
+                    f"group, list that number under sensitive.{name}.groups."
+                )
 
     def _refuse_improbable(self, stored: Mapping[str, pa.Array]) -> None:
         for name in self._config.probability_columns:
@@ -332,10 +323,21 @@ def _without_cells(lines: NDArray[np.int64], reasons: pa.Array) -> pa.Table:
     return pa.table({"line": lines, "rejected": reasons, **hashes})
 
 
-def _has_comma(cells: pa.Array) -> bool:
-    return bool(pa.types.is_string(cells.type) and pc.match_substring(cells[:5000], ",").true_count)
-
-
-def _last_day() -> date:
-    """Tomorrow, which is already today further east."""
-    return date.today() + timedelta(days=1)
+def _ids(cells: pa.Array, lines: NDArray[np.int64]) -> pa.Array:
+    ids = pc.utf8_trim_whitespace(as_text(cells))
+    if (pc.max(pc.binary_length(ids)).as_py() or 0) > MAX_ID_BYTES:
+        raise DataError(f"an id is past the limit of {MAX_ID_BYTES} bytes. Check columns.id.")
+    is_rounded = pa.array([], pa.bool_())
+    if pa.types.is_floating(cells.type):
+        limit = EXACT_BELOW if pa.types.is_float64(cells.type) else 2.0**24
+        is_rounded = pc.greater_equal(pc.abs(cells), limit)
+    elif pc.match_substring(ids, ".").true_count:
+        is_rounded = pc.match_substring_regex(ids, r"^\d\.\d+[eE]\+\d+$")
+        ids = pc.replace_substring_regex(ids, r"^(\d+)\.0+$", r"\1")
+    if is_rounded.true_count:
+        raise DataError(
+            f"the id on line {lines[pc.index(is_rounded, True).as_py()]} was rounded, as a "
+            "spreadsheet does to a number of over 15 digits. Export the ids as text."
+        )
+    is_blank = pc.is_in(ids, _NO_IDS)
+    return pc.if_else(is_blank, None, ids) if is_blank.true_count else ids

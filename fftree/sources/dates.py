@@ -1,10 +1,10 @@
 """Reads dates and times in the spellings that exports use, and never guesses day from month."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -18,24 +18,35 @@ from fftree.errors import DataError
 from fftree.sources.table import as_text
 
 _PARTS = (
-    r"(?i)^\s*(?P<day>.*?)(?:(?:T|,?\s+)(?P<hour>\d{1,2}):(?P<minute>\d\d)"
+    r"(?i)^\s*(?P<day>.*?)(?:(?:[T:]|,?\s+)(?P<hour>\d{1,2}):(?P<minute>\d\d)"
     r"(?::(?P<second>\d\d(?:\.\d+)?))?\s*(?P<half>[AP]M)?"
     r"\s*(?P<offset>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?\s*$"
 )
-_YEAR_FIRST = re.compile(r"(\d{4})[-/. ](\d{1,2})(?:[-/. ](\d{1,2}))?|(\d{4})(\d\d)(\d\d)?")
-_YEAR_LAST = re.compile(r"(\d{1,2})[-/.] ?(\d{1,2})[-/.] ?(\d{4}|\d\d)\.?")
+# The formats for each shape of date, once its punctuation is spaces.
+_FORMATS = {
+    r"\d{4} \d\d? \d\d?": ["%Y %m %d"],
+    r"\d{4}( \d\d?)?": ["%Y", "%Y %m"],
+    r"\d{6}": ["%Y%m"],
+    r"\d{8}": ["%Y%m%d"],
+    r".*[A-Za-z]{3}.*": [
+        "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d",
+        "%d%b%Y", "%d%b%y", "%b %Y", "%B %Y",
+    ],
+}  # fmt: skip
+_YEAR_LAST = re.compile(r"(\d\d?) (\d\d?) (\d{4}|\d\d)")
+_ORDERS = ("%d %m", "%m %d")
+_NOISE = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|(?<=sep)t\b")
+# Dates written as a count: its shape, its start, and its unit in microseconds.
+_COUNTS = (
+    (r"[2-6]\d{4}( \d+)?", "1899-12-30", 86_400e6),  # a spreadsheet's serial number
+    (r"1\d{9}", "1970-01-01", 1e6),
+    (r"1\d{12}", "1970-01-01", 1e3),
+)
 _IN_A_NAME = re.compile(
     r"(?<!\d)((?:19|20)\d\d)(?:([-_./]?)(\d\d)\2(\d\d)(?:\d{4}|\d{6})?|[-_](\d\d))(?!\d)"
 )
-_WORDED = (
-    "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d",
-    "%d%b%Y", "%b %Y", "%B %Y",
-)  # fmt: skip
-_NOISE = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|(?<=sep)t\b")
-_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
-_MANY = 100
 
-Moments = NDArray[np.datetime64]
+Instants = NDArray[np.datetime64]
 
 
 def date_in_name(name: str) -> date | None:
@@ -56,29 +67,11 @@ class DateReader:
     has_days: bool = False  # some cell held more than a bare year
     _order: str | None = None
 
-    def read(self, cells: pa.Array) -> tuple[Moments, Moments]:
+    def read(self, cells: pa.Array) -> tuple[Instants, Instants]:
         """Each cell's calendar day and its instant in UTC, NaT where there is none."""
         encoded = pc.dictionary_encode(cells, null_encoding="encode")
-        days, instants = self._read_distinct(as_text(encoded.dictionary).fill_null(""))
-        index = encoded.indices.to_numpy()
-        return days[index], instants[index]
-
-    def _split(self, cells: pa.Array) -> tuple[Moments, NDArray[np.timedelta64]]:
-        """Each cell's local time, and its offset from UTC or NaT."""
-        if len(cells) > _MANY and not self.source.date_format and (iso := _split_iso(cells)):
-            self.has_days = True
-            return iso
-        parts = pc.extract_regex(cells, _PARTS)
-        written = pc.dictionary_encode(parts.field("day"))
-        texts = [tidy(text) for text in written.dictionary.to_pylist()]
-        self._settle_order(texts)
-        starts = np.array([self._day(text) for text in texts], "datetime64[us]")
-        return starts[written.indices.to_numpy()] + _time_of_day(parts), _offsets(
-            parts.field("offset")
-        )
-
-    def _read_distinct(self, cells: pa.Array) -> tuple[Moments, Moments]:
-        local, offset = self._split(cells)
+        is_typed = pa.types.is_temporal(cells.type)
+        local, offset = self._split(as_text(encoded.dictionary).fill_null(""), is_typed)
         has_offset = ~np.isnat(offset)
         instants = np.where(has_offset, local - offset, local)
         if zone := self.source.timezone:
@@ -88,66 +81,92 @@ class DateReader:
             )
             instants = np.where(has_offset, instants, placed.tz_convert(None).to_numpy())
             local = np.where(has_offset, there.to_numpy(), local)
-        return local.astype("datetime64[D]"), instants.astype("datetime64[us]")
+        index = encoded.indices.to_numpy()
+        return local.astype("datetime64[D]")[index], instants.astype("datetime64[us]")[index]
+
+    def _split(self, cells: pa.Array, is_typed: bool) -> tuple[Instants, NDArray[np.timedelta64]]:
+        """Each cell's local time, and its offset from UTC or NaT."""
+        stated = None if is_typed else self.source.date_format
+        if not stated and (iso := _split_iso(cells)):
+            self.has_days |= not np.isnat(iso[0]).all()
+            return iso
+        parts = pc.extract_regex(cells, _PARTS)
+        written = pc.dictionary_encode(parts.field("day"))
+        texts = list(map(_spaced, written.dictionary.to_pylist()))
+        starts = _as_stated(texts, stated) if stated else self._inferred(texts)
+        is_year = np.array([len(text) == 4 and text.isdigit() for text in texts], bool)
+        self.has_days |= bool((~np.isnat(starts) & ~is_year).any())
+        local = starts[written.indices.to_numpy()] + _time_of_day(parts)
+        return local, _offsets(parts.field("offset"))
+
+    def _inferred(self, texts: list[str]) -> Instants:
+        self._settle_order(texts)
+        order = self._order or _ORDERS[0]
+        days = np.full(len(texts), "NaT", "datetime64[us]")
+        shapes = _FORMATS | {_YEAR_LAST.pattern: [f"{order} %Y", f"{order} %y"]}
+        for shape, formats in shapes.items():
+            rows = [n for n, text in enumerate(texts) if re.fullmatch(shape, text)]
+            days[rows] = _parsed([texts[n] for n in rows], formats)
+        for shape, start, unit in _COUNTS:
+            rows = [n for n, text in enumerate(texts) if re.fullmatch(shape, text)]
+            counts = np.array([float(texts[n].replace(" ", ".")) for n in rows])
+            days[rows] = np.datetime64(start) + np.round(counts * unit).astype("timedelta64[us]")
+        return days
 
     def _settle_order(self, texts: list[str]) -> None:
-        if pattern := self.source.date_format:
-            letters = [letter.lower() for letter in re.findall("%-?([dmyY])", pattern)]
-            self._order = "".join(letters) if sorted(letters) == ["d", "m", "y"] else None
-            return
         orders, is_in_doubt = _orders(texts)
         if self._order:
             orders.add(self._order)
         elif is_in_doubt and not orders:
             for cells in self.whole_column():
                 days = pc.extract_regex(pc.unique(cells).drop_null(), _PARTS).field("day")
-                orders |= _orders(map(tidy, pc.unique(days).to_pylist()))[0]
-        if len(orders) > 1 or (is_in_doubt and not orders):
+                orders |= _orders(map(_spaced, pc.unique(days).to_pylist()))[0]
+        fields = [match.groups() for match in map(_YEAR_LAST.fullmatch, texts) if match]
+        year = "%Y" if any(len(each[2]) == 4 for each in fields) else "%y"
+        if len(orders) > 1:
+            cause = "have both the day first and the month first. Export them in one order"
+        elif is_in_doubt and not orders:
             cause = (
-                "have both the day first and the month first"
-                if orders
-                else "fit both day-first and month-first order"
+                "fit both day-first and month-first order. "
+                f'Set source.date_format to "%d/%m/{year}" or "%m/%d/{year}"'
             )
-            raise DataError(
-                f"the dates in column {self.column!r} {cause}. "
-                'Set source.date_format to "%d/%m/%Y" or "%m/%d/%Y".'
+        elif orders == {"%d %m"} and not self._order and _may_start_with_the_year(fields):
+            cause = (
+                "could start with the day or with the year. "
+                'Set source.date_format to "%d/%m/%y" or "%y/%m/%d"'
             )
-        if orders == {"dmy"} and not self._order and _may_start_with_the_year(texts):
-            raise DataError(
-                f"the dates in column {self.column!r} could start with the day or with the year. "
-                'Set source.date_format to "%d/%m/%y" or "%y/%m/%d".'
-            )
-        self._order = next(iter(orders), None)
+        else:
+            self._order = next(iter(orders), None)
+            return
+        raise DataError(f"the dates in column {self.column!r} {cause}.")
 
-    def _day(self, text: str) -> datetime | None:
-        if re.fullmatch(r"\d{4}([.,]0+)?", text):
-            return datetime(int(text[:4]), 1, 1) if int(text[:4]) else None
-        with suppress(ValueError, OverflowError):
-            if day := self._full_date(text.removesuffix(".0")):
-                self.has_days = True
-                return day
-        return None
 
-    def _full_date(self, text: str) -> datetime | None:
-        if self.source.date_format:
-            with suppress(ValueError, re.error):
-                return datetime.strptime(text, self.source.date_format).replace(tzinfo=None)
-        if match := _YEAR_FIRST.fullmatch(text):
-            year, month, day = match.groups()[:3] if match[1] else match.groups()[3:]
-            return datetime(int(year), int(month), int(day or 1))
-        if match := _YEAR_LAST.fullmatch(text):
-            fields = dict(zip(self._order or "dmy", match.groups(), strict=True))
-            century = "%Y" if len(fields["y"]) == 4 else "%y"
-            return datetime.strptime("{y} {m} {d}".format(**fields), f"{century} %m %d")
-        if re.fullmatch(r"[2-6]\d{4}([.,]\d+)?", text):
-            return _SPREADSHEET_EPOCH + timedelta(days=float(text.replace(",", ".")))
-        if re.fullmatch(r"1\d{9}(\d{3})?", text):  # Unix time, in seconds or milliseconds
-            return datetime(1970, 1, 1) + timedelta(milliseconds=int(text.ljust(13, "0")))
-        words = " ".join(re.split(r"[-/., ]+", _NOISE.sub("", text))).strip()
-        for pattern in _WORDED if re.search("[A-Za-z]{3}", words) else ():
-            with suppress(ValueError):
-                return datetime.strptime(words, pattern)
-        return None
+def _spaced(text: str) -> str:
+    """A date or a format without the punctuation, which spreadsheets change at will."""
+    text = re.sub(r"^(\d{4,})[.,]0+$", r"\1", _NOISE.sub("", tidy(text)))
+    return re.sub(r"[-/., ]+", " ", text).strip()
+
+
+def _parsed(texts: Sequence[str], formats: Iterable[str]) -> Instants:
+    """Each text by the first format that fits it."""
+    cells, days = np.array(texts, object), np.full(len(texts), "NaT", "datetime64[us]")
+    cells[np.isin(cells, ["now", "today"])] = ""  # pandas reads these whatever the format
+    for pattern in formats:
+        if (is_left := np.isnat(days)).any():
+            found = pd.to_datetime(cells[is_left], format=pattern, errors="coerce", utc=True)
+            days[is_left] = found.tz_localize(None).to_numpy()
+    return days
+
+
+def _as_stated(texts: list[str], stated: str) -> Instants:
+    """Only the stated fields in the stated order, with or without the time; or ISO 8601.
+
+    One format serves both date columns, and a workbook's own date cells come as ISO text.
+    """
+    whole = _spaced(re.sub("^%[aA]", "", stated.replace("%-", "%")))
+    day = re.sub(r"[T :]+%[HI]:%M(?!.*%[dmbByY]).*", "", whole)
+    iso = [] if day.startswith("%Y %d") else ["%Y %m %d"]
+    return _parsed(texts, [day, whole, *iso])
 
 
 def _orders(texts: Iterable[str]) -> tuple[set[str], bool]:
@@ -156,20 +175,19 @@ def _orders(texts: Iterable[str]) -> tuple[set[str], bool]:
     for match in filter(None, map(_YEAR_LAST.fullmatch, texts)):
         low, high = sorted((int(match[1]), int(match[2])))
         if 1 <= low <= 12 < high <= 31:
-            orders.add("dmy" if int(match[1]) == high else "mdy")
+            orders.add(_ORDERS[int(match[1]) == low])
         is_in_doubt |= 1 <= low < high <= 12
     return orders, is_in_doubt
 
 
-def _may_start_with_the_year(texts: Iterable[str]) -> bool:
+def _may_start_with_the_year(fields: Sequence[Sequence[str]]) -> bool:
     """As in 26-01-15, where the last field has two digits and varies no less than the first."""
-    fields = [match.groups() for match in map(_YEAR_LAST.fullmatch, texts) if match]
     firsts, lasts = ({each[n] for each in fields} for n in (0, 2))
     is_short = all(len(last) == 2 and 1 <= int(last) <= 31 for last in lasts)
     return is_short and len(firsts) <= len(lasts)
 
 
-def _split_iso(cells: pa.Array) -> tuple[Moments, NDArray[np.timedelta64]] | None:
+def _split_iso(cells: pa.Array) -> tuple[Instants, NDArray[np.timedelta64]] | None:
     """Local times and offsets, if every cell is an ISO timestamp. Much quicker than a pattern."""
     cells = pc.if_else(pc.equal(cells, ""), None, cells)
     for zone in (None, "UTC"):

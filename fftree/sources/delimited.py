@@ -3,10 +3,11 @@
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -17,9 +18,9 @@ from charset_normalizer import from_bytes
 
 from fftree.config.data import Source
 from fftree.errors import DataError
-from fftree.sources.files import File
 from fftree.sources.table import (
     HEADER_WITHIN,
+    MAX_LINE_BYTES,
     TOTAL,
     Batch,
     FileLayout,
@@ -27,10 +28,12 @@ from fftree.sources.table import (
     refuse_too_wide,
 )
 
-MAX_LINE_BYTES = 1 << 20
 _BLOCKS_PER_BATCH = 12
 _MAX_RAGGED = 100_000
-_UNICODE = ("utf_8", "utf_16", "utf_32")
+_NOT_TEXT = (
+    "it is not text in UTF-8 or Windows-1252. If it is text, set source.encoding. If it is a "
+    "workbook, Parquet, Feather, Stata or SAS, give it its usual suffix. Else export it as CSV."
+)
 
 
 @dataclass
@@ -39,7 +42,9 @@ class _Seen:
 
     newlines: int = 0
     ends_a_line: bool = False
-    skipped: list[pyarrow.csv.InvalidRow] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)  # the lines of another width
+    ragged: list[pyarrow.csv.InvalidRow] = field(default_factory=list)
+    trimmed: deque[tuple[int, list[str]]] = field(default_factory=deque)  # lines and their fields
 
     def note(self, block: pa.Buffer) -> pa.Buffer:
         if block.size:
@@ -47,18 +52,19 @@ class _Seen:
             self.ends_a_line = bytes(memoryview(block)[-4:]).rstrip(b"\0").endswith((b"\n", b"\r"))
         return block
 
-    def skip(self, row: pyarrow.csv.InvalidRow) -> str:
-        self.skipped.append(row)
-        return "skip" if len(self.skipped) <= _MAX_RAGGED else "error"
-
 
 class DelimitedTable:
-    def __init__(self, file: File, source: Source, wanted: Collection[str]) -> None:
-        self._file, self._quote = file, source.quote
-        with file.stream() as stream:
-            head = stream.read(2 * MAX_LINE_BYTES)
-        self._is_small = len(head) < 2 * MAX_LINE_BYTES
-        text, encoding = _decode(head, self._is_small, source.encoding)
+    def __init__(
+        self, stream: Callable[[], pa.NativeFile], source: Source, wanted: Collection[str]
+    ) -> None:
+        self._stream, self._quote = stream, source.quote
+        with stream() as opened:
+            head = opened.read(2 * MAX_LINE_BYTES)
+        is_small = len(head) < 2 * MAX_LINE_BYTES
+        if not is_small:  # At an even offset, a cut before a plain byte splits no character.
+            head = head[: next((n for n in range(len(head) - 2, 0, -2) if head[n] < 128), 0)]
+        self._encoding = _encoding(head, source.encoding)
+        text = head.decode(self._encoding, "replace").removeprefix("\ufeff")
         lines = list(
             islice(
                 io.StringIO(text, newline=""), source.skip_rows, source.skip_rows + HEADER_WITHIN
@@ -73,19 +79,17 @@ class DelimitedTable:
         scores = {mark: header_score(list(rows.values()), wanted) for mark, rows in tables.items()}
         delimiter = max(scores, key=scores.__getitem__)
         last_lines, rows = [0, *tables[delimiter]], list(tables[delimiter].values())
-        start = 0 if source.header else 1 - scores[delimiter][2]
+        if source.header:
+            # A much narrower line above the rows is a title, such as HMDA's transmittal line.
+            start = next((n for n, row in enumerate(rows) if len(row) > len(source.header) / 2), 0)
+        else:
+            start = 1 - scores[delimiter][2]
         self.header = list(source.header or rows[start - 1])
         refuse_too_wide(self.header)
         self._fit_width(rows[start:])
-        self.layout = FileLayout(
-            "csv",
-            header_line=source.skip_rows + last_lines[start],
-            delimiter=delimiter,
-            encoding=encoding,
-            is_encoding_guessed=encoding not in _UNICODE and not source.encoding,
-        )
+        self.layout = FileLayout("csv", source.skip_rows + last_lines[start], delimiter)
         self._has_rows = (
-            not self._is_small
+            not is_small
             or len(lines) == HEADER_WITHIN
             or any(map(str.strip, lines[last_lines[start] :]))
         )
@@ -109,6 +113,22 @@ class DelimitedTable:
             self.header += [""] * (width - named)
         elif width and not any(self.header[width:]):
             del self.header[width:]
+        # Where the last column is always filled, an empty field after it cannot be a shifted one.
+        named = _filled_width(self.header)
+        is_filled = all(
+            _filled_width(row) >= named for row in rows if len(row) >= named and any(row)
+        )
+        self._trimmed_width = named if is_filled else None
+
+    def _skip(self, seen: _Seen, row: pyarrow.csv.InvalidRow) -> str:
+        """Sort a line of another width: it differs only in separators at its end, or is ragged."""
+        seen.skipped.append(row.number)
+        (fields,) = self._split([row.text], str(self.layout.delimiter)).values()
+        if _filled_width(fields) == self._trimmed_width and "\n" not in row.text:
+            seen.trimmed.append((row.number, fields))
+        else:
+            seen.ragged.append(row)
+        return "skip" if len(seen.ragged) <= _MAX_RAGGED else "error"
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         if not self._has_rows:
@@ -121,6 +141,8 @@ class DelimitedTable:
             lines = self._lines(done, len(batch), seen.skipped)
             yield Batch(cells, lines, captions=batch.column("0"))
             done += len(batch)
+            yield from _trimmed(seen, positions)
+        yield from _trimmed(seen, positions)
         end = self.layout.header_line + done + len(seen.skipped)
         if seen.newlines + (not seen.ends_a_line) > end:
             self._refuse_swallowed_lines()
@@ -143,24 +165,25 @@ class DelimitedTable:
 
     def _read(self, types: dict[str, pa.DataType], seen: _Seen) -> Iterator[pa.RecordBatch]:
         try:
-            with self._file.stream() as stream:
-                reader = self._reader(pa.TransformInputStream(stream, seen.note), types, seen.skip)
+            with self._stream() as stream:
+                reader = self._reader(
+                    pa.TransformInputStream(stream, seen.note), types, partial(self._skip, seen)
+                )
                 while blocks := list(islice(reader, _BLOCKS_PER_BATCH)):
                     if len(batch := pa.concat_batches(blocks)):
                         yield batch
         except (pa.ArrowInvalid, UnicodeError) as error:
-            raise _explained(error, seen.skipped) from None
+            raise _explained(error, seen.ragged) from None
 
     def _reader(
         self, stream: pa.NativeFile, types: dict[str, pa.DataType], skip: object
     ) -> Iterator[pa.RecordBatch]:
-        encoding = "utf8" if self.layout.encoding == "utf_8" else self.layout.encoding
         reader: Iterator[pa.RecordBatch] = pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(
                 column_names=list(map(str, range(len(self.header)))),
                 skip_rows=self.layout.header_line,
-                encoding=encoding,
+                encoding=self._encoding.replace("utf_8", "utf8"),
                 block_size=MAX_LINE_BYTES,  # Larger blocks fall out of the processor's cache.
                 use_threads=False,  # Only then does a ragged row come with its number.
             ),
@@ -180,15 +203,15 @@ class DelimitedTable:
         )
         return reader
 
-    def _lines(self, done: int, count: int, skipped: list[pyarrow.csv.InvalidRow]) -> np.ndarray:
+    def _lines(self, done: int, count: int, skipped: list[int]) -> np.ndarray:
         unbroken = self.layout.header_line + 1 + done + np.arange(count)
-        gaps = np.array([row.number - n for n, row in enumerate(list(skipped))], np.int64)
+        gaps = np.array([line - n for n, line in enumerate(list(skipped))], np.int64)
         return np.asarray(unbroken + np.searchsorted(gaps, unbroken, side="right"))
 
     def _ragged(self, seen: _Seen, end: int) -> list[int]:
         """The skipped lines that held a decision, as opposed to a total or a footnote."""
         lines = []
-        for row in seen.skipped:
+        for row in seen.ragged:
             if "\n" in row.text and row.text.count(self.layout.delimiter) >= row.expected_columns:
                 raise _open_quote(row.number)
             is_short = row.actual_columns < row.expected_columns
@@ -204,24 +227,28 @@ class DelimitedTable:
         return lines
 
 
-def _decode(head: bytes, is_whole: bool, encoding: str | None) -> tuple[str, str]:
-    if not is_whole:
-        # At an even offset, a cut before a newline splits no character in any of the encodings.
-        ends = [found.start() for found in re.finditer(b"\n", head[: 1 << 18])]
-        head = head[: max((end for end in ends[HEADER_WITHIN:] if end % 2 == 0), default=len(head))]
-    is_wide = bool(encoding and encoding.endswith(("-le", "-be")))  # UTF-16 that has no mark
-    allowed = [*(() if is_wide else _UNICODE), encoding or "cp1252"]
-    matches = from_bytes(
-        head, cp_isolation=allowed, threshold=20, preemptive_behaviour=False, enable_fallback=False
-    )
-    # Bytes that are valid UTF-8 are UTF-8, even where a code page makes likelier words of them.
-    if (best := min(matches, key=lambda match: match.encoding != "utf_8", default=None)) is None:
-        raise DataError(
-            "it is not text in UTF-8 or a Windows encoding. Set source.encoding, "
-            "or source.format if it is not CSV."
-        )
-    is_plain = head.isascii() and not is_whole and encoding not in (None, "utf-8")
-    return str(best), encoding if is_plain and encoding else best.encoding
+def _filled_width(row: Sequence[str]) -> int:
+    return next((n for n in range(len(row), 0, -1) if row[n - 1].strip()), 0)
+
+
+def _trimmed(seen: _Seen, positions: Sequence[int]) -> Iterator[Batch]:
+    # The reader's thread may be adding to them.
+    if rows := dict(seen.trimmed.popleft() for _ in range(len(seen.trimmed))):
+        cells = {
+            n: pa.array([row[n] or None for row in rows.values()], pa.string())
+            for n in {0, *positions}
+        }
+        yield Batch({n: cells[n] for n in positions}, np.array(list(rows)), captions=cells[0])
+
+
+def _encoding(head: bytes, stated: str | None) -> str:
+    """Unicode where the bytes are that, else the stated encoding or Windows-1252."""
+    candidates = ["ascii", "utf_8", "utf_16", "utf_32", stated or "cp1252"]
+    matches = from_bytes(head, cp_isolation=candidates, threshold=20, preemptive_behaviour=False)
+    # Valid UTF-8 is UTF-8, even where a code page makes likelier words of it.
+    if (match := min(matches, key=lambda each: each.encoding != "utf_8", default=None)) is None:
+        raise DataError(_NOT_TEXT)
+    return stated or "utf_8" if match.encoding == "ascii" else match.encoding
 
 
 def _explained(error: Exception, skipped: list[pyarrow.csv.InvalidRow]) -> DataError:

@@ -1,10 +1,13 @@
 """Opens a file as a table, by its format."""
 
 import io
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from datetime import date, datetime
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -13,37 +16,64 @@ from pydantic_core import from_json
 
 from fftree.config.data import Source
 from fftree.errors import DataError, TransientError
-from fftree.sources.delimited import MAX_LINE_BYTES, DelimitedTable
+from fftree.sources.delimited import DelimitedTable
 from fftree.sources.files import File
 from fftree.sources.table import (
     BATCH_ROWS,
     HEADER_WITHIN,
+    MAX_LINE_BYTES,
     Batch,
     FileLayout,
     SourceTable,
     header_score,
     refuse_too_wide,
 )
+from fftree.sources.typed import TypedTable, cell_text, column_of
 
 _FORMATS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "xlsx"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".feather", ".arrow"), "feather"),
+    **dict.fromkeys((".sas7bdat", ".xpt"), "sas"),
+    ".dta": "stata",
 }
+# What an archive holds beside its data.
+_PACKING = re.compile(r"(?i)(^|/)(\.|__MACOSX|readme|licen[cs]e)|(/|\.pdf|\.md|\.html?|\.docx?)$")
 
 
 def open_table(file: File, source: Source, wanted: Collection[str]) -> SourceTable:
     """`wanted` are the names that tell the header from a title, and the right sheet."""
     if not file.size:
         raise DataError("the file is empty. Export it again, or remove it.")
-    match source.format or _FORMATS.get(file.suffix):
-        case "parquet":
-            return ParquetTable(file)
-        case "xlsx":
-            return SheetTable(file, source, wanted)
+    stream, suffix = _unzipped(file) if file.suffix == ".zip" else (file.stream, file.suffix)
+    match kind := source.format or _FORMATS.get(suffix, "csv"):
+        case "csv":
+            return DelimitedTable(stream, source, wanted)
         case "jsonl":
-            return JsonTable(file, source)
-    return DelimitedTable(file, source, wanted)
+            return JsonTable(stream, source)
+        case "parquet" if not file.path.lower().endswith((".zip", ".gz", ".bz2", ".zst")):
+            return TypedTable.of_parquet(file.filesystem.open_input_file(file.path))
+    with stream() as opened:
+        content = io.BytesIO(opened.read())
+    if kind == "xlsx":
+        return SheetTable(content, source, wanted)
+    return TypedTable.of(kind, content, source.encoding)
+
+
+def _unzipped(file: File) -> tuple[Callable[[], pa.NativeFile], str]:
+    """A way to open the archive's one data file, and that file's suffix."""
+    archive = zipfile.ZipFile(file.filesystem.open_input_file(file.path))
+    names = [name for name in archive.namelist() if not _PACKING.search(name)]
+    if len(names) != 1:
+        raise DataError(
+            f"it holds {len(names)} data files, not one. Unzip it, or zip each file by itself."
+        )
+    try:
+        archive.open(names[0]).close()
+    except RuntimeError:
+        raise DataError("it has a password or a rare kind of compression. Unzip it.") from None
+    return lambda: pa.PythonFile(archive.open(names[0]), "r"), PurePath(names[0]).suffix.lower()
 
 
 @contextmanager
@@ -53,7 +83,7 @@ def reading_faults() -> Iterator[None]:
         yield
     except (PermissionError, FileNotFoundError):
         raise DataError("it cannot be opened. Give this user access to it.") from None
-    except (OSError, pa.ArrowInvalid) as error:
+    except (OSError, EOFError, zipfile.BadZipFile, zlib.error, pa.ArrowInvalid) as error:
         if "NETWORK_CONNECTION" in str(error):
             raise TransientError("The connection to S3 dropped. Run again.") from None
         if "ACCESS_DENIED" in str(error):
@@ -61,35 +91,12 @@ def reading_faults() -> Iterator[None]:
         raise DataError("it is damaged or half-written. Deliver the whole file again.") from None
 
 
-class ParquetTable:
-    layout = FileLayout("parquet")
-
-    def __init__(self, file: File) -> None:
-        import pyarrow.parquet
-
-        self._parquet = pyarrow.parquet.ParquetFile(file.filesystem.open_input_file(file.path))
-        self.header: list[str] = self._parquet.schema_arrow.names
-        refuse_too_wide(self.header)
-
-    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
-        names = [self.header[position] for position in positions]
-        done = 0
-        for batch in self._parquet.iter_batches(BATCH_ROWS, columns=names):
-            for name in names:
-                if pa.types.is_nested(batch.column(name).type):
-                    raise _nested(name)
-            cells = {n: _plain(batch.column(self.header[n])) for n in positions}
-            yield Batch(cells, done + 1 + np.arange(len(batch)))
-            done += len(batch)
-
-
 class SheetTable:
-    def __init__(self, file: File, source: Source, wanted: Collection[str]) -> None:
+    def __init__(self, content: io.BytesIO, source: Source, wanted: Collection[str]) -> None:
         from python_calamine import CalamineError, CalamineWorkbook
 
         try:
-            with file.stream() as stream:
-                book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
+            book = CalamineWorkbook.from_filelike(content)
             if source.sheet and source.sheet not in book.sheet_names:
                 raise DataError(
                     f"it has no sheet {source.sheet!r}. "
@@ -107,7 +114,7 @@ class SheetTable:
                 "Save it again."
             ) from None
         scores = {
-            name: header_score([list(map(_text, row)) for row in rows[:HEADER_WITHIN]], wanted)
+            name: header_score([list(map(cell_text, row)) for row in rows[:HEADER_WITHIN]], wanted)
             for name, rows in sheets.items()
         }
         sheet = max(scores, key=scores.__getitem__)
@@ -120,18 +127,18 @@ class SheetTable:
                 "or save each as a file."
             )
         start = 0 if source.header else 1 - minus_index
-        self.header = list(source.header or map(_text, sheets[sheet][start - 1]))
+        self.header = list(source.header or map(cell_text, sheets[sheet][start - 1]))
         self.layout = FileLayout("xlsx", header_line=source.skip_rows + start, sheet=sheet)
         self._rows = sheets[sheet][start:]
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         cells = {
-            n: _column(self.header[n], [row[n] if n < len(row) else "" for row in self._rows])
+            n: column_of(self.header[n], [row[n] if n < len(row) else "" for row in self._rows])
             for n in positions
         }
         lines = self.layout.header_line + 1 + np.arange(len(self._rows))
         yield Batch(
-            cells, lines, captions=pa.array([_text(row[0]) for row in self._rows], pa.string())
+            cells, lines, captions=pa.array([cell_text(row[0]) for row in self._rows], pa.string())
         )
 
 
@@ -140,8 +147,8 @@ class JsonTable:
 
     layout = FileLayout("jsonl")
 
-    def __init__(self, file: File, source: Source) -> None:
-        self._file = file
+    def __init__(self, stream: Callable[[], pa.NativeFile], source: Source) -> None:
+        self._stream = stream
         self._encoding = "utf-8-sig" if source.encoding in (None, "utf-8") else source.encoding
         names: dict[str, Any] = {}
         for _, record in self._records():
@@ -157,14 +164,14 @@ class JsonTable:
             good = {line: record for line, record in chunk if record is not None}
             names = {n: self.header[n] for n in positions}
             cells = {
-                n: _column(name, [record.get(name) for record in good.values()])
+                n: column_of(name, [record.get(name) for record in good.values()])
                 for n, name in names.items()
             }
             ragged = [line for line, record in chunk if record is None]
             yield Batch(cells, np.array(list(good), np.int64), ragged)
 
     def _records(self) -> Iterator[tuple[int, dict[str, Any] | None]]:
-        with io.TextIOWrapper(self._file.stream(), self._encoding) as text:
+        with io.TextIOWrapper(self._stream(), self._encoding) as text:
             try:
                 for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
                     if line.strip():
@@ -184,39 +191,3 @@ def _record(line: str, number: int) -> dict[str, Any] | None:
             "Deliver the whole file, with one JSON object on each line."
         ) from None
     return record if isinstance(record, dict) else None
-
-
-def _plain(cells: pa.Array) -> pa.Array:
-    """Arrow has several layouts for text; the readers know one."""
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
-    is_text = pa.types.is_large_string(cells.type) or pa.types.is_string_view(cells.type)
-    return cells.cast(pa.string()) if is_text else cells
-
-
-def _column(name: str, values: list[Any]) -> pa.Array:
-    """Cells of mixed types, as numbers if all are."""
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds & {list, dict}:
-        raise _nested(name)
-    if kinds == {str, float} and not any(type(value) is str and value for value in values):
-        values, kinds = [None if value == "" else value for value in values], {float}
-    if kinds <= {int, float} or kinds == {str}:
-        with suppress(OverflowError, pa.ArrowInvalid):  # An id can be too long for a number.
-            return pa.array(values)
-    return pa.array(map(_text, values), pa.string())
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, float):
-        if value.is_integer():
-            return str(int(value))
-        # A fourth decimal keeps a true number from reading as one with a thousands mark.
-        return f"{value:.4f}" if round(value, 3) == value != round(value, 2) else str(value)
-    if isinstance(value, date | datetime):
-        return value.isoformat()
-    return "" if value is None else str(value)
-
-
-def _nested(column: str) -> DataError:
-    return DataError(f"column {column!r} holds lists or objects. Export it as plain values.")

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+_SAMPLE = 5000  # cells of a column that show its decimal mark
 _SPACES = "[\\s\u00a0\u202f\u2009\u200b\ufeff]"
 _UNITS = r"%|(?:US|CA|AU|NZ|R|C|A)?\p{Sc}|USD|EUR|GBP|CAD|AUD|CHF"
 _EXPONENT = r"([eE][+-]?\d{1,3})?"
@@ -21,9 +22,6 @@ _RANGE = re.compile(rf"{_BOUND} ?(?:-|–|to) ?<? ?{_BOUND}")
 _BELOW = re.compile(rf"(?:<=?|≤|under) ?{_BOUND}")
 _ABOVE = re.compile(rf"(?:>=?|≥|over) ?{_BOUND}|{_BOUND} ?\+")
 
-# In a column of numbers these say "no value", and are no fault.
-NO_VALUE = frozenset({"", "na", "n.a.", "none", "-", "–", "—", "?", "."})
-
 
 def bare(cells: pa.Array) -> pa.Array:
     """The cells without spaces and units, and with a leading minus for (5) and 5-."""
@@ -33,20 +31,44 @@ def bare(cells: pa.Array) -> pa.Array:
     return cells
 
 
-def decimal_votes(cells: pa.Array) -> Counter[str]:
-    """How many `bare` cells fit only ".", only ",", or both with different values ("either")."""
-    point, comma = (pc.match_substring_regex(cells, _WRITTEN[mark]) for mark in ".,")
-    has_mark = pc.match_substring_regex(cells, "[.,]")
+def decimal_marks(columns: Mapping[str, pa.Array], usual: str | None) -> dict[str, str | None]:
+    """Each column's decimal mark: the one that it proves, else the file's, else the `usual` one."""
+    has_comma = (pc.match_substring(each[:_SAMPLE], ",").true_count for each in columns.values())
+    if usual == "." and not any(has_comma):
+        return dict.fromkeys(columns, usual)
+    votes = {key: _votes(cells) for key, cells in columns.items()}
+    of_file = _proven(sum(votes.values(), Counter())) or usual
+    return {key: _proven(each) or of_file for key, each in votes.items()}
+
+
+def needs_mark(cells: pa.Array) -> bool:
+    """Whether any of the `bare` cells is a number that depends on the decimal mark."""
+    return not np.array_equal(parse(cells, "."), parse(cells, ","), equal_nan=True)
+
+
+def _votes(cells: pa.Array) -> Counter[str]:
+    """How many distinct cells fit only ".", only ",", or both with different values ("either")."""
+    cells = bare(pc.unique(cells.filter(pc.match_substring_regex(cells, "[.,]")))[:_SAMPLE])
     # No number starts with a zero before its thousands mark.
-    is_fraction = pc.match_substring_regex(cells, r"^[+-]?0[.,]\d+$")
-    point = pc.and_not(point, pc.and_(is_fraction, pc.match_substring(cells, ",")))
-    comma = pc.and_not(comma, pc.and_(is_fraction, pc.match_substring(cells, ".")))
+    point, comma = (
+        pc.and_not(
+            pc.match_substring_regex(cells, _WRITTEN[mark]),
+            pc.match_substring_regex(cells, rf"^[+-]?0[{other}]\d+$"),
+        )
+        for mark, other in (".,", ",.")
+    )
     fits = {
         ".": pc.and_not(point, comma),
         ",": pc.and_not(comma, point),
-        "either": pc.and_(has_mark, pc.and_(point, comma)),
+        "either": pc.and_(point, comma),
     }
     return Counter({mark: mask.true_count for mark, mask in fits.items()})
+
+
+def _proven(votes: Counter[str]) -> str | None:
+    """A stray cell among many in doubt proves nothing."""
+    mark = "." if votes["."] >= votes[","] else ","
+    return mark if votes[mark] > max(votes.total() / 20, 2 * min(votes["."], votes[","])) else None
 
 
 def parse(cells: pa.Array, decimal: str) -> NDArray[np.float64]:
@@ -67,7 +89,8 @@ def band_limits(text: str) -> tuple[float, float] | None:
         is_strict = "=" not in text and "≤" not in text
         return -np.inf, np.nextafter(float(match[1]), -1) if is_strict else float(match[1])
     if match := _ABOVE.fullmatch(text):
-        return float(match[1] or match[2]), np.inf
+        low = float(match[1] or match[2])
+        return np.nextafter(low, np.inf) if re.match(">[^=]|over", text) else low, np.inf
     return None
 
 
@@ -81,9 +104,3 @@ def band_values(texts: Iterable[str]) -> NDArray[np.float64]:
         )
         values.append(float(f"{middle:.12g}"))
     return np.array(values, np.float64)
-
-
-def elected(votes: Counter[str]) -> str | None:
-    """The decimal mark that the votes prove. A stray cell among many in doubt proves nothing."""
-    mark = "." if votes["."] >= votes[","] else ","
-    return mark if votes[mark] > max(votes.total() / 20, 2 * min(votes["."], votes[","])) else None

@@ -13,6 +13,8 @@ from fftree.config.codes import column_key
 from fftree.errors import DataError
 
 MAX_FILE_COLUMNS = 5000
+MAX_LINE_BYTES = 1 << 20  # and so of a cell, in any format
+EXACT_BELOW = 1e15  # a spreadsheet keeps 15 digits
 HEADER_WITHIN = 50  # rows
 BATCH_ROWS = 122_880
 TOTAL = r"(?i)^\W*((grand|sub)[ -]?)?(totals?|sum)\b"
@@ -25,7 +27,6 @@ class FileLayout:
     format: str
     header_line: int = 0  # 0 where the format has no header line
     delimiter: str | None = None
-    encoding: str | None = None
     is_encoding_guessed: bool = False  # a Windows code page that source.encoding does not name
     sheet: str | None = None
 

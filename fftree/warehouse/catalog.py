@@ -13,12 +13,16 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fftree.config.codes import column_key, fold
+from fftree.config.codes import PLACEHOLDERS, column_key, fold, label_key, numeral
 from fftree.config.data import CROSS, UNKNOWN
-from fftree.sources.numbers import NO_VALUE, band_limits, band_values
+from fftree.sources.numbers import band_limits, band_values
+from fftree.sources.plan import ColumnPlan
 from fftree.warehouse import values
 from fftree.warehouse.database import Database
+from fftree.warehouse.strays import AGES, Fences
 from fftree.warehouse.string_dictionary import Decoder
+
+_SAMPLE = 20_000  # rows that set each column's fences
 
 
 class CellCount(NamedTuple):
@@ -36,7 +40,7 @@ def _preference(spelling: str) -> tuple[bool, bool, int, str]:
 
 class Catalog:
     def __init__(self, database: Database, known_at: int) -> None:
-        self._config = database.config
+        self._database, self._known_at, self._config = database, known_at, database.config
         self.decode = Decoder(database).decode
         self._stored = set(database.stored_columns())
         self._cells: dict[str, list[CellCount]] = defaultdict(list)
@@ -46,6 +50,9 @@ class Catalog:
             column_key(name): set(map(fold, codes))
             for name, codes in self._config.columns.missing.items()
         }
+        for name, column in self._config.attribute_columns.items():
+            if (rules := self._config.sensitive[name]).bands:
+                self._missing.setdefault(column_key(column), set()).update(map(fold, rules.unknown))
 
     def stored(self, forms: list[str]) -> list[str]:
         return [name for name in dict.fromkeys(forms) if name in self._stored]
@@ -68,6 +75,20 @@ class Catalog:
         texts = self._texts(column_key(column))
         return [each for each in texts if not band_limits(fold(each.spelling))]
 
+    def stray_cells(self) -> pd.DataFrame:
+        """column, cells, last_day: the codes and impossible numbers that are read as missing."""
+        names = ColumnPlan(self._config).stored
+        found = [
+            (
+                names[key].name,
+                sum(each["cells"] for each in rows),
+                max(each["last_day"] for each in rows),
+            )
+            for key, rows in self._strays.items()
+        ]
+        table = pd.DataFrame(found, columns=["column", "cells", "last_day"])
+        return table.astype({"cells": "int64", "last_day": "datetime64[us]"})
+
     def numbers(self, table: pa.Table, column: str) -> NDArray[np.float64]:
         numbers = values.stored_numbers(table, column)
         missing = self._missing.get(column_key(column), set())
@@ -76,20 +97,29 @@ class Catalog:
             index, texts = values.stored_texts(table, column)
             keys = ["" if fold(text) in missing else fold(text) for text in texts]
             numbers = np.where(np.isnan(numbers), band_values([*keys, ""])[index], numbers)
-        if codes := values.numbers_among(missing):
+        strays = [each["number"] for each in self._strays.get(column_key(column), ())]
+        if codes := values.numbers_among(missing) + strays:
             numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
         return numbers
 
     def labels(self, table: pa.Table, column: str) -> pd.Categorical:
         cells = values.stored_labels(table, column)
         key = column_key(column)
-        missing = {"", "na", *self._missing.get(key, ())}
+        missing = {"", *self._missing.get(key, ())}
         # Past the limit of tallied spellings, the rows at hand decide.
         at_hand = {fold(text): text for text in sorted(cells.categories, key=_preference)[::-1]}
-        spelled = at_hand | self._spellings[key] | self._config.columns.labels_of(column)
-        return values.relabelled(
-            cells, lambda text: None if fold(text) in missing else spelled[fold(text)]
-        )
+        spelled = at_hand | self._spellings[key]
+        given = self._config.columns.labels_of(column)
+        apart = {
+            each.spelling for each in self._cells[key] if each.kind == "lookalike" and each.cells
+        }
+
+        def label(text: str) -> str | None:
+            if (folded := label_key(text)) in missing:
+                return None
+            return given.get(folded) or (numeral(text) if folded in apart else spelled[folded])
+
+        return values.relabelled(cells, label)
 
     def group_label(self, attribute: str, key: str) -> str:
         rules = self._config.sensitive[attribute]
@@ -127,7 +157,56 @@ class Catalog:
                 for key, spellings in variants.items()
                 if len(spellings) > 1
             ]
-        return kinds, sorted(disputed)
+            disputed += [
+                (column, each.spelling) for each in cells if each.kind == "lookalike" and each.cells
+            ]
+        strays = {key: [each["number"] for each in rows] for key, rows in self._strays.items()}
+        return kinds, sorted(disputed), strays
+
+    @cached_property
+    def _strays(self) -> dict[str, list[dict[str, Any]]]:
+        """For each column that has strays: each one's `number`, `cells` and `last_day`."""
+        config, at = self._config, {"known_at": self._known_at}
+        keys = [
+            key
+            for key, column in ColumnPlan(config).stored.items()
+            if column.needs_numbers and f"number:{key}" in self._stored
+        ]
+        if not keys:
+            return {}
+        columns = {"columns": [f"number:{key}" for key in keys], "size": _SAMPLE}
+        sample = self._database.arrow("history/number_sample", at | columns)
+        found = {}
+        for key in keys:
+            listed = values.numbers_among(self._missing.get(key, ()))
+            numbers = values.stored_numbers(sample, key)
+            numbers = numbers[~np.isin(numbers, listed)]
+            fences = self._fences(key, numbers)
+            is_outside = (numbers < fences.low) | (numbers > fences.high)
+            if len(sample) < _SAMPLE and not is_outside.any():
+                continue
+            bounds = {"columns": [f"number:{key}"], "low": fences.low, "high": fences.high}
+            outside = self._database.arrow("history/numbers_outside", at | bounds)
+            numbers = outside["number"].to_numpy()
+            if rows := outside.filter(fences.are_strays(numbers) & ~np.isin(numbers, listed)):
+                found[key] = rows.to_pylist()
+        return found
+
+    def _fences(self, key: str, sample: NDArray[np.float64]) -> Fences:
+        config, columns = self._config, self._config.columns
+        for name, column in config.attribute_columns.items():
+            if column_key(column) == key:
+                # The daily counts are made without a catalog, so groups follow a fixed rule.
+                return Fences(*AGES) if values.is_age(config, name) else Fences()
+        for name, (low, high) in columns.ranges.items():
+            if column_key(name) == key:
+                return Fences(low, high)
+        is_modelled = key in map(column_key, columns.features + columns.controls)
+        if key in map(column_key, config.probability_columns) or (
+            is_modelled and not self.is_numeric(key)
+        ):
+            return Fences()
+        return Fences.of(sample, may_zero_be_a_code=is_modelled)  # A price can be nothing.
 
     @cached_property
     def _spellings(self) -> dict[str, dict[str, str]]:
@@ -140,7 +219,7 @@ class Catalog:
         return best
 
     def _texts(self, key: str) -> list[CellCount]:
-        missing = NO_VALUE | self._missing.get(key, set())
+        missing = PLACEHOLDERS | self._missing.get(key, set())
         return [
             each
             for each in self._cells[key]

@@ -127,16 +127,18 @@ class Reader:
                 if attribute
                 else self.catalog.labels(table, name)
             )
-            keys = values.relabelled(labels, fold)
             if not attribute:  # A code stands for its label.
                 choices = [columns.labels_of(name).get(fold(each), each) for each in choices]
+            chosen: list[str] = []
             for choice in choices:
-                if fold(choice) not in keys.categories:
+                alike = [label for label in labels.categories if fold(label) == fold(choice)]
+                if not alike:
                     raise ConfigError(
                         f"No application has {name} = {choice!r}. "
                         "Check the value's spelling and the dates."
                     )
-            is_match &= keys.isin(list(map(fold, choices)))
+                chosen += [choice] if choice in alike else alike  # 1.1 can stand beside 1.10.
+            is_match &= labels.isin(chosen)
         return pa.array(table["row_id"].to_numpy()[is_match])
 
     def _fetch(

@@ -1,5 +1,6 @@
 """Turns stored cells into numbers, labels and groups, by today's configuration."""
 
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
@@ -10,9 +11,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fftree.config import MonitorConfig
-from fftree.config.codes import Code, column_key, fold
+from fftree.config.codes import Code, column_key, fold, label_key
 from fftree.config.data import UNKNOWN, Sensitive
 from fftree.sources.numbers import band_limits
+from fftree.warehouse.strays import AGES
 
 PARTS = "\x1f"  # between the parts of an intersection's key; no label can hold it
 
@@ -91,14 +93,15 @@ def group_keys(config: MonitorConfig, attribute: str, table: pa.Table) -> pd.Cat
         return keys
     column = config.attribute_columns[attribute]
     if rules.bands:
-        return _banded(rules, table, column)
+        return _banded(rules, table, column, is_age(config, attribute))
     return relabelled(stored_labels(table, column), lambda text: group_key(rules, text))
 
 
 def group_key(rules: Sensitive, value: Code) -> str:
     key = fold(value)
     key = next(
-        (fold(label) for label, codes in rules.groups.items() if key in map(fold, codes)), key
+        (fold(label) for label, codes in rules.groups.items() if key in map(fold, codes)),
+        label_key(value),
     )
     return "" if key in (fold(UNKNOWN), *map(fold, rules.unknown)) else key
 
@@ -110,7 +113,14 @@ def _crossed(left: pd.Categorical, right: pd.Categorical) -> pd.Categorical:
     return coded(index, [PARTS.join(pair) if all(pair) else "" for pair in parts])
 
 
-def _banded(rules: Sensitive, table: pa.Table, column: str) -> pd.Categorical:
+def is_age(config: MonitorConfig, attribute: str) -> bool:
+    """Whether it is cut into bands, and its name or its column's has the word "age"."""
+    names = f"{attribute} {config.attribute_columns[attribute]}"
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", names)
+    return bool(config.sensitive[attribute].bands) and "age" in map(str.lower, words)
+
+
+def _banded(rules: Sensitive, table: pa.Table, column: str, is_an_age: bool) -> pd.Categorical:
     unknown = set(map(fold, rules.unknown))
 
     def band_of(text: str) -> int:
@@ -120,6 +130,8 @@ def _banded(rules: Sensitive, table: pa.Table, column: str) -> pd.Categorical:
             limits = (float(text), float(text))
         if limits is None or fold(text) in unknown:
             return -1
+        if limits[1] == np.inf and all(edge.is_integer() for edge in rules.bands):
+            limits = (np.ceil(limits[0]), np.inf)  # Over 74 is 75 or more.
         low, high = np.searchsorted(rules.bands, limits, side="right")
         return int(low) if low == high else -1
 
@@ -128,6 +140,8 @@ def _banded(rules: Sensitive, table: pa.Table, column: str) -> pd.Categorical:
     of_text = np.array([*map(band_of, texts), -1])[index]
     bands = np.where(np.isnan(values), of_text, np.searchsorted(rules.bands, values, side="right"))
     bands[np.isin(values, numbers_among(unknown))] = -1
+    if is_an_age:
+        bands[(values < AGES[0]) | (values > AGES[1])] = -1
     return coded(bands, [*map(fold, rules.band_labels), ""])
 
 

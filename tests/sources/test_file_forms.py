@@ -1,10 +1,16 @@
 """A file as people save it gives the clean file's result, or a message that names the cause."""
 
 import gzip
+import io
+import os
+import zipfile
 from datetime import date
+from uuid import UUID
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet
+import pyreadstat
 import pytest
 from warehouse.lender import HEADER, Lender, applications
 
@@ -31,6 +37,19 @@ def sheet(path):
         CLEAN.to_excel(book, sheet_name="Loans", index=False, startrow=2, startcol=1)
         book.sheets["Loans"]["A1"] = "Decisions, 2025"
         book.sheets["Loans"].append(["Total", None, None, None, None, 123])
+
+
+def zipped(files):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+def trailing(every):
+    lines = csv().splitlines()
+    return "".join(line + "," * (n % every > 1) + "\n" for n, line in enumerate(lines))
 
 
 FORMS = {
@@ -83,6 +102,17 @@ FORMS = {
         path, orient="records", lines=True, date_format="iso"
     ),
     "book.xlsx": sheet,
+    "few-trailing-commas.csv": trailing(3),
+    "most-trailing-commas.csv": trailing(9),
+    "sas-times.csv": csv(date_format="%d%b%Y:09:30:00"),
+    "unix.csv": csv(CLEAN.assign(day=CLEAN["day"].astype("datetime64[ms]").astype("int64"))),
+    "csv.zip": zipped({"out/a.csv": csv(), "README.txt": "Hello", "__MACOSX/out/._a.csv": "x"}),
+    "parquet.zip": zipped({"a.parquet": CLEAN.to_parquet()}),
+    "arrow.feather": CLEAN.to_feather,
+    "stata.dta": lambda path: CLEAN.astype({"race": "category"}).to_stata(
+        path, write_index=False, convert_dates={"day": "td"}, version=118
+    ),
+    "sas.xpt": lambda path: pyreadstat.write_xport(CLEAN, path),
 }
 
 
@@ -145,7 +175,7 @@ REFUSALS = {
     "year.csv": (f"{HEADER}\nA1,25-01-15,yes,White,10\n", "start with the day or with the year"),
     "orders.csv": (
         f"{HEADER}\nA1,13/09/2018,yes,White,1\nA2,09/13/2018,no,White,1\n",
-        "source.date_format",
+        "Export them in one order",
     ),
     "mark.csv": ("id;day;status;race;income\nA1;2025-01-05;yes;White;1.234\n", "source.decimal"),
     "shares.csv": (
@@ -156,6 +186,28 @@ REFUSALS = {
     "bad-rows.csv": (csv().replace("2025-01", "someday"), "line 2, with no readable date"),
     "long.csv": (csv() + "x" * 3_000_000, "limit of 1,048,576 bytes"),
     "wide.csv": (HEADER + ",x" * 5000 + "\n", "limit of 5,000"),
+    "yymmdd.csv": (f"{HEADER}\nA1,260705,yes,White,10\n", "source.date_format.*%y%m%d"),
+    "short.csv": (f"{HEADER}\nA1,01/02/26,yes,White,10\n", '"%d/%m/%y" or "%m/%d/%y"'),
+    "long-ids.xlsx": (
+        lambda path: CLEAN.assign(id=1e16 + 7 * CLEAN.index).to_excel(path, index=False),
+        "id on line 2 was rounded",
+    ),
+    "some-long-ids.xlsx": (
+        lambda path: CLEAN.replace({"id": {"A3": 12345678901234567}}).to_excel(path, index=False),
+        "id on line 5 was rounded",
+    ),
+    "cell.parquet": (CLEAN[:2].assign(race="x" * 2**21).to_parquet(), "limit of 1,048,576"),
+    "label.csv": (csv().replace("Black", "x" * 201), "limit of 200 characters"),
+    "two.zip": (zipped({"a.csv": csv(), "b.csv": csv()}), "2 data files.*Unzip it"),
+    "cut.zip": (zipped({"a.csv": csv()})[:-30], "half-written"),
+    "cut.dta": (b"<stata_dta><header>", "half-written"),
+    "cut.sas7bdat": (bytes(300), "half-written"),
+    "cut.xpt": (
+        lambda path: (pyreadstat.write_xport(CLEAN, path), os.truncate(path, 2501)),
+        "half-written",
+    ),
+    "cut.feather": (b"ARROW1\0\0", "half-written"),
+    "other.7z": (bytes(range(256)), "export it as CSV"),
     "groups.csv": (csv(applications(200).assign(race=range(200))), "limit of 100 groups"),
 }
 
@@ -175,6 +227,8 @@ def test_a_bad_or_ambiguous_file_is_refused_with_its_cause(tmp_path, name):
         ("order.csv", {"date_format": "%d/%m/%Y"}, "day", pd.Timestamp("2018-09-01")),
         ("order.csv", {"date_format": "%m-%d-%Y"}, "day", pd.Timestamp("2018-01-09")),
         ("year.csv", {"date_format": "%y/%m/%d"}, "day", pd.Timestamp("2025-01-15")),
+        ("yymmdd.csv", {"date_format": "%y%m%d"}, "day", pd.Timestamp("2026-07-05")),
+        ("short.csv", {"date_format": "%d/%m/%y"}, "day", pd.Timestamp("2026-02-01")),
         ("mark.csv", {"decimal": ","}, "features:income", 1234),
         ("mark.csv", {"decimal": "."}, "features:income", 1.234),
         ("shares.csv", {"percent": "fraction"}, "features:income", 0.45),
@@ -214,14 +268,59 @@ def test_applications_that_look_like_filler_are_kept(tmp_path):
     assert lender.counts() == {"Unknown": (1, 0), "White": (0, 1)}
 
 
-def test_a_wrong_guess_of_encoding_cannot_split_a_group(tmp_path):
-    lender = save(Lender(tmp_path), "a.csv", f"{HEADER}\nA,2025-01-05,yes,Čech,1\n")
-    save(lender, "b.csv", f"{HEADER}\nB,2025-01-05,no,Čech,1\n".encode("cp1250"))
-    (failure,) = lender.ingest().failures
-    assert failure.snapshot == "b.csv"
-    assert "source.encoding" in failure.cause
-    assert not lender.change(source={"encoding": "cp1250"}).ingest().failures
+def test_a_stated_encoding_leaves_unicode_files_alone(tmp_path):
+    lender = Lender(tmp_path, source={"encoding": "cp1250"})
+    save(lender, "a.csv", f"{HEADER}\nA,2025-01-05,yes,Čech,1\n")
+    save(lender, "b.csv", f"{HEADER}\nB,2025-01-05,no,Čech,1\n".encode("cp1250")).ingest()
     assert lender.counts() == {"Čech": (1, 1)}
+
+
+@pytest.mark.parametrize(
+    ("stated", "cell", "day"),
+    [
+        ("%Y-%m-%d", "01/02/26", None),
+        ("%d/%m/%Y", "01/02/26", None),
+        ("%d/%m/%Y", "02/13/2026", None),
+        ("%d/%m/%Y", "46000", None),
+        ("%d/%m/%Y", "today", None),
+        ("%Y-%d-%m", "2026-01-13", None),
+        ("%d/%m/%Y", "2026-02-01T09:30:00", date(2026, 2, 1)),
+        ("%-d.%-m.%Y", "1.2.2026", date(2026, 2, 1)),
+        ("%m/%d/%Y %I:%M %p", "02/01/2026 11:30 PM", date(2026, 2, 1)),
+        ("%d%b%Y:%H:%M:%S", "01FEB2026:09:30:00", date(2026, 2, 1)),
+        ("%Y%m%d%H%M%S", "20260201093000", date(2026, 2, 1)),
+        ("%A, %d %B %Y", "Sunday, 01 February 2026", date(2026, 2, 1)),
+    ],
+)
+def test_a_stated_date_format_is_obeyed(stated, cell, day):
+    days, _ = DateReader("day", Source(path="x", date_format=stated), list).read(pa.array([cell]))
+    assert days.tolist() == [day]
+
+
+def test_uuids_in_parquet_are_the_ids_that_a_csv_spells_out(tmp_path):
+    lender, id = Lender(tmp_path), UUID(int=2**127 + 255)
+    lender.load("2025-02-01.csv", f"{id},2025-01-05,no,White,1")
+    row = {"day": ["2025-01-05"], "status": ["yes"], "race": ["White"], "income": [1]}
+    table = pa.table({"id": pa.array([id.bytes], pa.uuid()), **row})
+    pyarrow.parquet.write_table(table, lender.path("2025-02-02.parquet"))
+    lender.ingest()
+    assert lender.column("approved") == {str(id): True}
+
+
+def test_a_shifted_row_is_not_taken_for_one_with_a_trailing_separator(tmp_path):
+    rows = [
+        "A,2025-01-05,yes,White,10,",
+        "B,2025-01-05,no,White,20,",
+        "C,2025-01-05,no,White,1,200,",
+    ]
+    assert Lender(tmp_path).load("a.csv", *rows, header=HEADER + ",note").rejected == 1
+
+
+@pytest.mark.parametrize("title", [[], ["1,Lender"]])
+def test_without_a_header_a_title_is_passed_over_and_a_first_row_is_not(tmp_path, title):
+    lender = Lender(tmp_path, source={"header": HEADER.split(",")})
+    save(lender, "a.csv", "\n".join([*title, csv(header=False)]))
+    assert lender.ingest().rows == 60
 
 
 def test_stray_cells_and_bands_leave_a_column_numeric(tmp_path):
