@@ -89,6 +89,10 @@ class Catalog:
         table = pd.DataFrame(found, columns=["column", "cells", "last_day"])
         return table.astype({"cells": "int64", "last_day": "datetime64[us]"})
 
+    def lines_on(self, days: list[date]) -> pd.DataFrame:
+        """snapshot, line, day: names the rows of stray days, so that they can be corrected."""
+        return self._database.run("history/lines_on", {"known_at": self._known_at, "days": days})
+
     def numbers(self, table: pa.Table, column: str) -> NDArray[np.float64]:
         numbers = values.stored_numbers(table, column)
         missing = self._missing.get(column_key(column), set())

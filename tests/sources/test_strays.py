@@ -1,5 +1,7 @@
 """Stray values move nothing, real tails stay, and distinct labels stay distinct."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,6 +98,15 @@ def test_a_few_rows_far_from_all_other_days_are_strays(bulk, others, are_strays)
     rows = pd.concat([rows, pd.Series(others).rename(pd.Timestamp)]).sort_index()
     found = rows.index[stray_days(rows.index.to_numpy(), rows.to_numpy())]
     assert list(found.strftime("%F")) == (sorted(others) if are_strays else [])
+
+
+def test_the_rows_of_a_stray_day_are_named(tmp_path):
+    frame = loans()
+    frame.loc[7, "day"] = pd.Timestamp("2026-01-01")
+    with open_warehouse(loaded(tmp_path, frame).config) as warehouse:
+        named = Catalog(warehouse, warehouse.state["last_change"]).lines_on
+        assert named([date(2026, 1, 1)]).to_numpy().tolist() == [["a.csv", 9, frame["day"][7]]]
+        assert named([]).empty
 
 
 def test_segments_that_look_alike_stay_apart(tmp_path):
