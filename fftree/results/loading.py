@@ -20,9 +20,10 @@ class Ingest:
     loaded: tuple[str, ...]  # snapshots read now: new, changed or reread for a new column
     unchanged: int  # snapshots that needed no work
     failures: tuple[Failure, ...]  # every snapshot now set aside, also from earlier nights
-    rows: int  # decided + ignored + rejected + updates
+    rows: int  # decided + ignored + excluded + rejected + updates
     decided: int
     ignored: int
+    excluded: int  # by decision.excluded or source.where
     rejected: int
     updates: int  # rows of files that hold only ids and outcomes
     known_at: int  # the warehouse's change number after this load
@@ -36,18 +37,21 @@ class Quality:
     `snapshots`: one row per snapshot, oldest first.
         name, sha256, bytes, loaded_at (UTC)
         state       "loaded", "set_aside", "withdrawn" or "replaced" (whole, by a newer one)
-        cause       why it was set aside or withdrawn, else ""
+        cause       why it was set aside, or that it was withdrawn or confirmed; else ""
         first_day, last_day   of its decisions, NaT without any
-        rows        decided + ignored + rejected + superseded + updates
+        rows        decided + ignored + excluded + rejected + superseded + updates
         decided, ignored      rows that count now
+        excluded    rows that decision.excluded or source.where leave out
         rejected    rows kept aside, with a reason
         superseded  rows that a newer version, a repeat or a withdrawal took out of the count
         updates     rows that only report an outcome
+        A row that several extracts repeat is superseded in all but the newest.
 
     `rejected`: reason (in words), rows.
     `rejected_by_group`: attribute, group, rows. These are counts of people.
     `unreadable`: column, cells, last_day. Cells of a numeric column that held no number and were
         read as missing; last_day is the newest decision that had one.
+    `strays`: the same for numbers that cannot be true, such as a price of 9999.
     `unavailable`: column, first_day, last_day, rows. A configured column that these rows were
         loaded without, and whose source is gone or lacks it. Whatever needs the column is
         not measurable on those days; its values read as missing, its groups as "Unknown".
@@ -57,8 +61,11 @@ class Quality:
     rejected: pd.DataFrame
     rejected_by_group: pd.DataFrame
     unreadable: pd.DataFrame
+    strays: pd.DataFrame
     unavailable: pd.DataFrame
     failures: tuple[Failure, ...]  # the snapshots in state "set_aside": decisions are missing
+    # Decisions that count although the newest extract leaves them out, as source.mode is unset.
+    omitted: int = 0
 
 
 @dataclass(frozen=True)

@@ -6,22 +6,46 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
 import pyarrow.fs
 
-from fftree.errors import DataError, TransientError
+from fftree.config import MonitorConfig
+from fftree.errors import DataError, FFTreeError, TransientError
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # Files that editors, spreadsheets and transfers leave beside the real ones.
 _LEFTOVER = re.compile(r"^(\.|~\$|_SUCCESS$)|(\.(tmp|part|partial|filepart|crdownload|crc)|~)$")
 _SECOND = 10**9
 _DISK = pyarrow.fs.LocalFileSystem()
+# What Arrow's message holds for each of S3's faults, and the cause and fix. The first match counts.
+_S3_FAULTS = {
+    "SLOW_DOWN|SlowDown|THROTTLING": (
+        TransientError,
+        "S3 is throttling requests. Run again later.",
+    ),
+    "ExpiredToken|TokenRefreshRequired": (
+        DataError,
+        "the AWS session token has expired. Renew the credentials.",
+    ),
+    "InvalidObjectState|INVALID_OBJECT_STATE|storage class": (
+        DataError,
+        "it is archived in S3 Glacier. Restore it, or move it out of source.path.",
+    ),
+    "NETWORK_CONNECTION|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|REQUEST_TIMEOUT|HTTP status 5": (
+        TransientError,
+        "S3 cannot be reached, or broke off. Run again.",
+    ),
+    "AWS Error": (DataError, "S3 refuses the request. Check source.path and the AWS_* variables."),
+}
+
+
+class SourceError(DataError):
+    """The place that source.path names is missing or cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +70,15 @@ class File:
         return self.filesystem.open_input_stream(self.path, compression=compression)
 
     def sha256(self) -> str:
-        digest = hashlib.sha256()
-        with self.filesystem.open_input_stream(self.path, compression=None) as stream:
-            while block := stream.read(1 << 20):
-                digest.update(block)
-        return digest.hexdigest()
+        # Each read of S3 is a request, so the buffer keeps them few.
+        with self.filesystem.open_input_stream(self.path, None, buffer_size=1 << 22) as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+
+    def ends_with(self, texts: Iterable[str]) -> bool:
+        """Whether one of `texts` is the last field, with no end of line after it."""
+        with self.filesystem.open_input_file(self.path) as file:
+            tail = file.read_at(min(self.size, 1024), max(self.size - 1024, 0))
+        return re.split(rb'[,;|\t]"?', tail)[-1] in [text.encode() for text in texts]
 
     def refuse_if_changed(self) -> None:
         info = self.filesystem.get_file_info(self.path)
@@ -61,6 +89,26 @@ class File:
     @property
     def _precision(self) -> int:
         return 1000 if self.filesystem is _DISK else _SECOND
+
+
+@dataclass(frozen=True)
+class FileConnector:
+    config: MonitorConfig
+    is_pull = False
+
+    @contextmanager
+    def deliver(self, scratch: Path) -> Iterator[list[File]]:
+        pattern, workspace = str(self.config.source.path), f"{self.config.workspace}/"
+        own = () if pattern.startswith(workspace) else workspace  # A wide glob matches reports too.
+        yield [file for file in list_files(pattern) if not file.path.startswith(own)]
+
+
+def s3_fault(error: Exception) -> FFTreeError | None:
+    """The cause and fix of an error that came from S3."""
+    for signs, (kind, message) in _S3_FAULTS.items():
+        if re.search(signs, str(error)):
+            return kind(message)
+    return None
 
 
 def open_s3(url: str) -> tuple[pyarrow.fs.FileSystem, str]:
@@ -99,12 +147,12 @@ def _on_disk(pattern: str) -> Iterator[File]:
     folder = next(each for each in (path, *path.parents) if os.path.isdir(each))  # noqa: PTH112
     below = path.relative_to(folder)
     if len(below.parts) > 1 and not glob.has_magic(below.parts[0]):
-        raise DataError(
+        raise SourceError(
             f"The folder {folder / below.parts[0]} does not exist. "
             "Create or mount it, or correct source.path."
         )
     if not os.access(folder, os.R_OK | os.X_OK):
-        raise DataError(f"The folder {folder} cannot be read. Give this user access to it.")
+        raise SourceError(f"The folder {folder} cannot be read. Give this user access to it.")
     wanted = glob.escape(below.name) if path.is_file() else str(below) if below.parts else "*"
     for name in glob.iglob(wanted, root_dir=folder, recursive=True):  # noqa: PTH207
         with suppress(FileNotFoundError):  # A transfer has just renamed it.
@@ -115,28 +163,29 @@ def _on_disk(pattern: str) -> Iterator[File]:
 
 
 def _in_s3(url: str) -> Iterator[File]:
+    from fsspec.utils import glob_translate
+
     try:
-        filesystem, path = open_s3(url + "*" if url.endswith("/") else url)
+        filesystem, path = open_s3(url.rstrip("/"))
+        if not glob.has_magic(path) and not filesystem.get_file_info(path).is_file:
+            path += "/*"
         parts = path.split("/")
         fixed = next((n for n, part in enumerate(parts) if glob.has_magic(part)), len(parts) - 1)
-        folder, wanted = "/".join(parts[:fixed]), parts[fixed:]
-        selector = pyarrow.fs.FileSelector(folder, recursive=len(wanted) > 1 or "**" in wanted)
+        folder, wanted = "/".join(parts[:fixed]), "/".join(parts[fixed:])
+        selector = pyarrow.fs.FileSelector(folder, recursive="/" in wanted or "**" in wanted)
         found = filesystem.get_file_info(selector)
     except OSError as error:
-        kind = TransientError if "NETWORK_CONNECTION" in str(error) else DataError
+        fault = s3_fault(error)
+        kind = TransientError if isinstance(fault, TransientError) else SourceError
         raise kind(
-            f"Cannot list {url}: {error}. Check source.path and the AWS_* variables."
+            f"Cannot list {url}: {fault or 'nothing is there. Check source.path.'}"
         ) from None
+    # As on disk, a ** inside a name is a *, and no wildcard enters a hidden folder.
+    wanted = re.sub(r"(?<=[^/])\*\*|\*\*(?=[^/])", "*", wanted)
+    matches = re.compile(glob_translate(wanted)).match
     for info in found:
         name = info.path.removeprefix(f"{folder}/")
-        if info.is_file and _matches(name.split("/"), wanted):
+        is_hidden = f"/{name}".count("/.") > f"/{wanted}".count("/.")
+        if info.is_file and matches(name) and not is_hidden:
             stamp = _stamp((info.size, info.mtime_ns), info.mtime_ns)
             yield File(name, info.path, info.size, info.mtime_ns, stamp, filesystem)
-
-
-def _matches(parts: list[str], wanted: list[str]) -> bool:
-    if not parts or not wanted:
-        return not parts and wanted in ([], ["**"])
-    if wanted[0] == "**":
-        return _matches(parts, wanted[1:]) or _matches(parts[1:], wanted)
-    return fnmatchcase(parts[0], wanted[0]) and _matches(parts[1:], wanted[1:])

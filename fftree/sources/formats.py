@@ -15,9 +15,9 @@ import pyarrow as pa
 from pydantic_core import from_json
 
 from fftree.config.data import Source
-from fftree.errors import DataError, TransientError
+from fftree.errors import DataError
 from fftree.sources.delimited import DelimitedTable
-from fftree.sources.files import File
+from fftree.sources.files import File, s3_fault
 from fftree.sources.table import (
     BATCH_ROWS,
     HEADER_WITHIN,
@@ -84,11 +84,8 @@ def reading_faults() -> Iterator[None]:
     except (PermissionError, FileNotFoundError):
         raise DataError("it cannot be opened. Give this user access to it.") from None
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error, pa.ArrowInvalid) as error:
-        if "NETWORK_CONNECTION" in str(error):
-            raise TransientError("The connection to S3 dropped. Run again.") from None
-        if "ACCESS_DENIED" in str(error):
-            raise DataError("S3 denies access to it. Check the AWS_* variables.") from None
-        raise DataError("it is damaged or half-written. Deliver the whole file again.") from None
+        damaged = DataError("it is damaged or half-written. Deliver the whole file again.")
+        raise s3_fault(error) or damaged from None
 
 
 class SheetTable:

@@ -27,7 +27,6 @@ class FileLayout:
     format: str
     header_line: int = 0  # 0 where the format has no header line
     delimiter: str | None = None
-    is_encoding_guessed: bool = False  # a Windows code page that source.encoding does not name
     sheet: str | None = None
 
 

@@ -52,13 +52,18 @@ def decision_keys(config: MonitorConfig) -> dict[str, list[str]]:
     return {kind: list(map(fold, codes)) for kind, codes in config.decision.lists.items()}
 
 
+def excluded_keys(config: MonitorConfig) -> list[str]:
+    return list(map(fold, config.decision.excluded))
+
+
 def counting_rules(config: MonitorConfig) -> str:
     """Differs whenever the daily tables would."""
     attributes = {
         name: each.model_dump(exclude={"reference"}) for name, each in config.sensitive.items()
     }
     outcome = config.outcome and config.outcome.model_dump()
-    return json.dumps([decision_keys(config), outcome, attributes], sort_keys=True)
+    rules = [decision_keys(config), excluded_keys(config), outcome, attributes]
+    return json.dumps(rules, sort_keys=True)
 
 
 def count_days(database: Database, selection: Selection) -> pd.DataFrame:
@@ -68,6 +73,7 @@ def count_days(database: Database, selection: Selection) -> pd.DataFrame:
     parameters = {
         **selection.parameters,
         **decision_keys(config),
+        "excluded": excluded_keys(config),
         "outcomes": [fold(code) for codes in outcome_lists.values() for code in codes],
         "matures_after_days": outcome.matures_after_days if outcome else 0,
     }
@@ -79,14 +85,23 @@ def count_days(database: Database, selection: Selection) -> pd.DataFrame:
     return totals
 
 
+def count_values(database: Database, selection: Selection, columns: list[str]) -> pa.Table:
+    """The number of `applications` for each decision and combination of values in `columns`."""
+    parameters = {
+        **selection.parameters,
+        "excluded": excluded_keys(database.config),
+        "columns": ["decision", *dict.fromkeys(columns)],
+    }
+    return database.arrow("metrics/count_values", parameters, selection.frames)
+
+
 def count_groups(database: Database, selection: Selection) -> pd.DataFrame:
     """The rows of the table `daily_counts`."""
     config, stored = database.config, database.stored_columns()
     tables, decoder = [], Decoder(database)
     for attribute in values.label_attributes(config):
         forms = [name for name in values.attribute_forms(config, attribute) if name in stored]
-        parameters = {**selection.parameters, "columns": ["day", "decision", *dict.fromkeys(forms)]}
-        cells = database.arrow("metrics/count_values", parameters, selection.frames)
+        cells = count_values(database, selection, ["day", *forms])
         keys = values.group_keys(config, attribute, decoder.decode(cells))
         if not config.sensitive[attribute].intersection:
             refuse_too_many_groups(attribute, len(keys.categories) - 1)
@@ -105,14 +120,14 @@ def count_groups(database: Database, selection: Selection) -> pd.DataFrame:
     return pd.DataFrame(pa.concat_tables(tables or [_NO_COUNTS]).to_pandas(date_as_object=False))
 
 
-def recount(database: Database, known_at: int, days: Sequence[date] | None = None) -> None:
-    """Bring the daily tables up to date on `days`; on all days if the counting rules changed."""
+def recount(database: Database, known_at: int, days: Sequence[date] | None = ()) -> None:
+    """Bring the daily tables up to date on `days`; on all if None, or if the rules changed."""
     rules = counting_rules(database.config)
     with database.transaction():
         if rules != database.state["counting_rules"]:
             days = None
             database.set_state(counting_rules=rules)
-        elif not days:
+        elif days is not None and not days:
             return
         selection = Selection(known_at, days)
         frames = {

@@ -59,6 +59,7 @@ class Database:
     ) -> None:
         self.config, self.folder = config, turn.folder
         self._connection, self._turn = connection, turn
+        self.writing = turn.writing  # held by whoever changes the warehouse in several steps
         self._running = threading.RLock()
         self._is_in_transaction = False
 
@@ -85,7 +86,7 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing. Inside another transaction, it is part of that one."""
-        with self._turn.writing, self._running:
+        with self.writing, self._running:
             if self._is_in_transaction:
                 yield
                 return
@@ -108,7 +109,7 @@ class Database:
         return dict(self.arrow("warehouse/monitor").to_pylist()[0])
 
     def set_state(self, **fields: Any) -> None:
-        unchanged = dict.fromkeys(("schema_version", "last_change", "mode", "counting_rules"))
+        unchanged = dict.fromkeys(("schema_version", "last_change", "counting_rules"))
         self.arrow("warehouse/update_monitor", unchanged | fields)
 
     def stored_columns(self) -> list[str]:

@@ -4,32 +4,33 @@ A crash therefore leaves no half of a run behind, which the next run would take 
 between its files. A snapshot that turns out bad is left out, and the transaction starts again.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
 
 import pyarrow as pa
 
 from fftree.errors import DataError
 from fftree.phrases import counted
 from fftree.results.loading import Failure, Ingest
+from fftree.sources.connector import connector_for
 from fftree.sources.convert import Conversion
-from fftree.sources.database import pulled
-from fftree.sources.files import File, list_files
+from fftree.sources.files import SourceError
 from fftree.sources.plan import ColumnPlan
 from fftree.warehouse import overlap_checks
 from fftree.warehouse.counts import recount
 from fftree.warehouse.database import Database
+from fftree.warehouse.loss_guard import LossGuard
 from fftree.warehouse.pending import Pending, SetAside, Survey, survey
+from fftree.warehouse.shared_rows import share_repeated_rows
 from fftree.warehouse.staging import now, stage
 from fftree.warehouse.version_resolution import (
     Refusal,
     Snapshot,
+    has_new_rules,
     known_snapshots,
     live_snapshots,
-    mode_of,
-    settle,
+    resolve,
 )
 
 _SET_ASIDE = pa.schema(
@@ -45,13 +46,12 @@ _SET_ASIDE = pa.schema(
 
 @dataclass(frozen=True)
 class Load:
-    """One run's work, as it stands before any of it is done."""
+    """One run's load, with the state of the warehouse before it."""
 
     database: Database
     plan: ColumnPlan
     known: Sequence[Snapshot]
     last_change: int
-    last_mode: str | None
 
     def run(self, found: Survey) -> Ingest:
         first = max((each["snapshot"] for each in self.known), default=0) + 1
@@ -98,19 +98,21 @@ class Load:
             causes |= staged.causes
             read = staged.read
         was_live = {each["snapshot"] for each in self.known if each["is_live"]}
-        has_new_mode = (self.last_mode == "full") != (mode_of(database.config) == "full")
-        if not read and not (was_live and has_new_mode):
-            recount(database, self.last_change)
-            return read
-        loaded = {number: pending[number] for number in read}
-        overlap_checks.join_lineages(database, loaded, self.known)
-        live = live_snapshots(database, change)
-        overlap_checks.refuse_double_counts(database, live, change)
-        overlap_checks.refuse_misreadings(database, loaded, change)
-        if overlap_checks.absorb(database, live, change):
+        if read:
+            overlap_checks.join_lineages(database, {n: pending[n] for n in read}, self.known)
+            share_repeated_rows(database, min(read))
             live = live_snapshots(database, change)
-        changed = was_live ^ set(live["snapshot"].to_pylist())
-        settle(database, change, changed, is_all=has_new_mode or not was_live)
+            overlap_checks.refuse_double_counts(database, live, change)
+            overlap_checks.refuse_mixed_shares(database, read, change)
+            overlap_checks.refuse_surplus_groups(database, read, change)
+            overlap_checks.absorb(database, live, change)
+            resolution = resolve(database, change, self.known)
+            retired = was_live.union(read) - resolution.live
+            LossGuard(database, change, pending, read).refuse_losses(retired, resolution.contested)
+        elif was_live and has_new_rules(database):
+            resolve(database, change, self.known)
+        else:
+            recount(database, self.last_change)
         return read
 
     def _refuse_empty(self, read: Mapping[int, Conversion], failures: list[SetAside]) -> None:
@@ -122,7 +124,7 @@ class Load:
             more = [f"and {len(failures) - 10:,} more"] if len(failures) > 10 else []
             raise DataError("\n".join([each.cause for each in failures[:10]] + more))
         source = self.plan.config.source
-        if read or source.query:
+        if read or self.known:
             raise DataError(
                 f"{source.path or 'source.query'} gives a header but no rows: it is empty. "
                 "Export it again."
@@ -143,15 +145,24 @@ class Load:
             self.database.set_state(last_change=change)
 
 
-def ingest(database: Database) -> Ingest:
-    plan, state = ColumnPlan(database.config), database.state
-    known = known_snapshots(database, state["last_change"])
-    load = Load(database, plan, known, state["last_change"], state["mode"])
-    failures: list[SetAside] = []
-    with _source_files(plan, known, failures, database.folder) as files:
-        found = survey(database, plan, files, known)
+def ingest(database: Database, confirmed: Snapshot | None = None) -> Ingest:
+    """`confirmed` is a snapshot that is set aside, and is to pass the guard against loss."""
+    plan, last_change = ColumnPlan(database.config), database.state["last_change"]
+    connector, known = connector_for(database.config), known_snapshots(database, last_change)
+    with ExitStack() as delivery:
+        files, failures = [], []
+        try:
+            files = delivery.enter_context(connector.deliver(database.folder))
+        except SourceError as error:
+            failures.append(SetAside("source.path", "", 0, str(error)))
+        found = survey(database, plan, files, known, connector.is_pull)
         found.failures += failures
-        return load.run(found)
+        for position, each in enumerate(found.pending):
+            # A file must still be the one that was judged. No two pulls are the same.
+            if confirmed and each.file.name == confirmed["name"]:
+                is_confirmed = each.is_pull or each.sha256 == confirmed["sha256"]
+                found.pending[position] = replace(each, is_confirmed=is_confirmed)
+        return Load(database, plan, known, last_change).run(found)
 
 
 def unresolved(refusal: Refusal, known: Sequence[Snapshot]) -> DataError:
@@ -161,36 +172,6 @@ def unresolved(refusal: Refusal, known: Sequence[Snapshot]) -> DataError:
     return DataError(
         f"This would bring back a conflict, so withdraw {name} first. In that file, {cause}"
     )
-
-
-@contextmanager
-def _source_files(
-    plan: ColumnPlan, known: Sequence[Snapshot], failures: list[SetAside], folder: Path
-) -> Iterator[list[File]]:
-    source = plan.config.source
-    if source.query:
-        signature = plan.signature
-        pulls = [
-            each
-            for each in known
-            if each["is_live"] and each["is_pull"] and each["reading"] == signature
-        ]
-        marks = [each["last_update"] or each["last_day"] for each in pulls]
-        with pulled(plan, max(filter(None, marks), default=None), folder) as file:
-            yield [file]
-        return
-    try:
-        files = list_files(str(source.path))
-    except DataError as error:
-        files = []
-        failures.append(SetAside("source.path", "", 0, str(error)))
-    # A wide glob also matches the reports.
-    own = (
-        ()
-        if str(source.path).startswith(f"{plan.config.workspace}/")
-        else (f"{plan.config.workspace}/",)
-    )
-    yield [file for file in files if not file.path.startswith(own)]
 
 
 def _account(
@@ -204,10 +185,12 @@ def _account(
     rejected = sum(each.tally.rejected for each in read)
     ignored = sum(each.tally.ignored for each in read)
     updates = sum(each.tally.rows - each.tally.rejected for each in read if each.is_outcomes)
-    decided = rows - rejected - ignored - updates
+    excluded = sum(each.tally.excluded for each in read)
+    decided = rows - excluded - rejected - ignored - updates
     counts = {
         "decided": decided,
         "ignored": ignored,
+        "excluded": excluded,
         "rejected": rejected,
         "with only an outcome": updates,
     }
@@ -230,6 +213,7 @@ def _account(
         rows=rows,
         decided=decided,
         ignored=ignored,
+        excluded=excluded,
         rejected=rejected,
         updates=updates,
         known_at=known_at,

@@ -1,16 +1,20 @@
-"""Whether new snapshots can stand beside the others without counting anything twice or amiss."""
+"""How new snapshots relate to the others: which they replace, and which they would count twice."""
 
-import re
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
+from pathlib import PurePosixPath
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fftree.config.codes import fold
+from fftree.config.codes import column_key
+from fftree.sources.convert import MAX_GROUPS
+from fftree.sources.dates import date_in_name
+from fftree.warehouse import values
 from fftree.warehouse.database import Database
 from fftree.warehouse.pending import Pending
+from fftree.warehouse.shared_rows import is_ordered
 from fftree.warehouse.version_resolution import Refusal, Snapshot, mode_of
 
 _MODES = (
@@ -32,14 +36,21 @@ def join_lineages(
         for number, each in loaded.items()
         if each.previous and not each.is_reread
     }
-    replacing = {number for number in pairs if loaded[number].named_day and not config.source.query}
+    replacing = {number for number in pairs if loaded[number].named_day}
+    # A date in a folder's name alone does not tie a file such as latest.csv to one night.
+    in_folders = {
+        number: pairs[number]
+        for number in replacing
+        if not date_in_name(PurePosixPath(loaded[number].file.name).name)
+    }
+    if in_folders:
+        replacing -= set(_on_pairs(database, "checks/sequels", in_folders)["later"].to_pylist())
     in_doubt = {number: pairs[number] for number in pairs.keys() - replacing}
     if in_doubt and config.columns.date and (mode == "full" or not config.columns.id):
-        narrower = database.arrow("checks/uncovered_days", frames=_frames(in_doubt))["later"]
         # A file of outcomes covers no days, and so replaces nothing.
         dated = {each["snapshot"] for each in known if each["last_day"]}
         alike = set(in_doubt) if mode == "full" else _recurring(database, in_doubt)
-        shifted = alike.intersection(narrower.to_pylist())
+        shifted = alike & _narrower(database, in_doubt)
         replacing |= {number for number in alike - shifted if pairs[number] in dated}
         if shifted and mode != "full":
             cause = f"it repeats most rows of its earlier version, but not all its days. {_MODES}"
@@ -47,14 +58,15 @@ def join_lineages(
     elif in_doubt and not config.columns.id and mode != "increment":
         replacing |= set(in_doubt) if mode == "full" else _recurring(database, in_doubt)
     if replacing:
-        database.arrow("staging/join_lineages", frames=_frames({n: pairs[n] for n in replacing}))
+        _on_pairs(database, "staging/join_lineages", {n: pairs[n] for n in replacing})
 
 
-def absorb(database: Database, live: pa.Table, change: int) -> bool:
-    """Retire each extract that the next one repeats or updates in full. False if none could be."""
+def absorb(database: Database, live: pa.Table, change: int) -> None:
+    """Retire each extract that the next one repeats or updates in full."""
     if not database.config.columns.date:
-        return False  # The earliest extract to list an application gives it its day.
-    extracts = live.filter(pc.and_(live["has_ids"], live["last_day"].is_valid()))
+        return  # The earliest extract to list an application gives it its day.
+    is_full = mode_of(database.config) == "full"
+    extracts = live.filter(live["last_day"].is_valid())
     extracts = extracts.sort_by([("order_day", "ascending"), ("run", "ascending")])
     is_new = pc.equal(extracts["run"], change)
     pairs = {
@@ -63,25 +75,19 @@ def absorb(database: Database, live: pa.Table, change: int) -> bool:
             extracts[max(pc.index(is_new, True).as_py() - 1, 0) :].to_pylist()
         )
         if later["run"] == change
-        and (earlier["run"] < change or _are_dated_apart(earlier, later))
+        and is_ordered(earlier, later)
+        and (
+            (earlier["has_ids"] and later["has_ids"])
+            or (is_full and earlier["chain"] == later["chain"])
+        )
         and later["first_day"] <= earlier["first_day"]
         and later["last_day"] >= earlier["last_day"]
         and later["reported_on"] >= earlier["reported_on"]
     }
-    is_full = mode_of(database.config) == "full"
-    if pairs and is_full:
-        for number in database.arrow("checks/uncovered_days", frames=_frames(pairs))[
-            "later"
-        ].to_pylist():
-            del pairs[number]
+    for number in _narrower(database, pairs) if pairs and is_full else ():
+        del pairs[number]
     if pairs:
-        database.arrow("staging/absorb", {"change": change, "is_full": is_full}, _frames(pairs))
-    return bool(pairs)
-
-
-def _are_dated_apart(one: Snapshot, other: Snapshot) -> bool:
-    days = one["named_day"], other["named_day"]
-    return None not in days and days[0] != days[1]
+        _on_pairs(database, "staging/absorb", pairs, change=change, is_full=is_full)
 
 
 def refuse_double_counts(database: Database, live: pa.Table, change: int) -> None:
@@ -111,45 +117,52 @@ def refuse_double_counts(database: Database, live: pa.Table, change: int) -> Non
         raise Refusal(causes)
 
 
-def refuse_misreadings(database: Database, loaded: Mapping[int, Pending], change: int) -> None:
-    """Refuse where a guess about how files are written would set equal values apart."""
-    shares: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
-    labels: dict[tuple[str, str], list[tuple[str, int, bool]]] = defaultdict(list)
-    for row in database.arrow("checks/doubtful_cells", {"change": change}).to_pylist():
-        if row["spelling"]:
-            outline = re.sub(r"[^\x00-\x7f]+", "?", row["spelling"]).lower()
-            entry = (fold(row["spelling"]), row["snapshot"], row["is_encoding_guessed"])
-            labels[row["column_key"], outline].append(entry)
-        else:
-            shares[row["column_key"]][row["kind"]].add(row["snapshot"])
-    causes: dict[int, str] = {}
-    for column, kinds in shares.items():
-        if len(kinds) > 1 and database.config.source.percent is None:
-            cause = (
-                f"column {column!r} has shares both with a % sign and as fractions. Set "
-                'source.percent to "fraction" if 45% is 0.45, or to "points" if it is 45.'
-            )
-            causes |= dict.fromkeys(kinds["percent"] & loaded.keys() or kinds["fraction"], cause)
-    for (column, _), entries in labels.items():
-        guessed = {snapshot for _, snapshot, is_guessed in entries if is_guessed}
-        if guessed and len({key for key, _, _ in entries}) > 1:
-            cause = (
-                f"labels in column {column!r} differ only in accented letters, and not every file "
-                'is UTF-8. Set source.encoding, such as "cp1252" or "cp1250".'
-            )
-            causes |= dict.fromkeys(
-                guessed & loaded.keys() or {entry[1] for entry in entries}, cause
-            )
-    if causes := {number: cause for number, cause in causes.items() if number in loaded}:
-        raise Refusal(causes)
+def refuse_mixed_shares(database: Database, loaded: Collection[int], change: int) -> None:
+    """Refuse where equal shares would be read as different numbers, such as 45% and 0.45."""
+    if database.config.source.percent:
+        return
+    for row in database.arrow("checks/share_forms", {"change": change}).to_pylist():
+        for snapshots in row["with_sign"], row["as_fraction"]:
+            if new := set(snapshots).intersection(loaded):
+                cause = (
+                    f"column {row['column_key']!r} has shares both with a % sign and as fractions. "
+                    'Set source.percent to "fraction" if 45% is 0.45, or to "points" if it is 45.'
+                )
+                raise Refusal(dict.fromkeys(new, cause))
 
 
-def _frames(pairs: Mapping[int, int]) -> dict[str, pa.Table]:
-    later, earlier = (pa.array(list(side), pa.int32()) for side in (pairs, pairs.values()))
-    return {"pairs": pa.table({"later": later, "earlier": earlier})}
+def refuse_surplus_groups(database: Database, loaded: Collection[int], change: int) -> None:
+    """Refuse the snapshot whose labels take an attribute past the limit of groups."""
+    config = database.config
+    columns = {name: column_key(column) for name, column in config.attribute_columns.items()}
+    parameters = {"change": change, "columns": list(columns.values())}
+    labels = database.arrow("checks/first_labels", parameters).to_pylist()
+    for attribute, column in columns.items():
+        rules, groups = config.sensitive[attribute], set()
+        for label in labels:
+            if label["column_key"] == column and not rules.bands:
+                groups.add(values.group_key(rules, label["spelling"]))
+                if len(groups - {""}) > MAX_GROUPS and label["snapshot"] in loaded:
+                    cause = (
+                        f"with it, sensitive.{attribute} has more than the limit of {MAX_GROUPS} "
+                        "groups. Correct its labels, or join them with `bands` or `groups`."
+                    )
+                    raise Refusal({label["snapshot"]: cause})
+
+
+def _on_pairs(database: Database, name: str, pairs: Mapping[int, int], **more: Any) -> pa.Table:
+    """Run a statement on pairs of snapshots, given as the earlier one by the later."""
+    sides = {"later": list(pairs), "earlier": list(pairs.values())}
+    table = pa.table({side: pa.array(numbers, pa.int32()) for side, numbers in sides.items()})
+    return database.arrow(name, sides | more, {"pairs": table})
+
+
+def _narrower(database: Database, pairs: Mapping[int, int]) -> set[int]:
+    """The later snapshots that leave out a day that the earlier one covers."""
+    return set(_on_pairs(database, "checks/uncovered_days", pairs)["later"].to_pylist())
 
 
 def _recurring(database: Database, pairs: Mapping[int, int]) -> set[int]:
     """The later snapshots that hold at least half of the earlier one's rows."""
-    shares = database.arrow("checks/recurrence", frames=_frames(pairs)).to_pylist()
+    shares = _on_pairs(database, "checks/recurrence", pairs).to_pylist()
     return {row["later"] for row in shares if row["share"] >= 0.5}

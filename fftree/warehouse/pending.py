@@ -22,7 +22,14 @@ class Pending:
     sha256: str
     named_day: date | None
     previous: Snapshot | None = None  # the kept snapshot of the same name
-    is_reread: bool = False  # `previous` has the same bytes, read by an older configuration
+    is_reread: bool = False  # `previous` has the same bytes, but its reading is outdated
+    is_pull: bool = False
+    is_confirmed: bool = False  # someone has accepted the decisions that it costs
+
+    @property
+    def is_exempt(self) -> bool:
+        """From the guard against loss, which a snapshot passes only once."""
+        return self.is_confirmed or self.is_reread
 
 
 @dataclass(frozen=True)
@@ -59,9 +66,13 @@ class Survey:
 
 
 def survey(
-    database: Database, plan: ColumnPlan, files: list[File], known: Sequence[Snapshot]
+    database: Database,
+    plan: ColumnPlan,
+    files: list[File],
+    known: Sequence[Snapshot],
+    is_pull: bool,
 ) -> Survey:
-    found, signature = Survey(), plan.signature
+    found, signature, today = Survey(), plan.signature, date.today()
     hashes = _hashes(database, files, found)
     newest = {each["name"]: each for each in known}
     kept = {each["name"]: each for each in known if each["is_kept"]}
@@ -73,10 +84,15 @@ def survey(
         if (sha256 := hashes.get(file.name)) is None:
             continue
         last = newest.get(file.name)
-        if last and (last["sha256"], last["reading"]) == (sha256, signature):
+        is_same = last and last["sha256"] == sha256 and not _is_outdated(last, signature)
+        # A pull says what is so today, even if it repeats an earlier or a withdrawn one.
+        if is_pull and not (last and is_same and last["is_live"] and last["named_day"] == today):
+            found.pending.append(Pending(file, sha256, today, is_pull=True))
+            continue
+        if is_same:
             found.unchanged += 1
             continue
-        day = date.today() if plan.config.source.query else date_in_name(file.name)
+        day = date_in_name(file.name)
         twins = [
             each
             for each in by_hash[sha256]
@@ -88,7 +104,7 @@ def survey(
         outdated = [
             each
             for each in twins
-            if each["is_live"] and each["reading"] != signature and each["snapshot"] not in reread
+            if each["is_live"] and _is_outdated(each, signature) and each["snapshot"] not in reread
             and (each["name"] == file.name or hashes.get(each["name"]) != sha256)
         ]  # fmt: skip
         if outdated:
@@ -104,6 +120,11 @@ def survey(
             unseen = {"name": file.name, "named_day": day, "is_live": False, "is_withdrawn": False}
             by_hash[sha256].append(unseen)
     return found
+
+
+def _is_outdated(snapshot: Snapshot, signature: str) -> bool:
+    """Whether reading it again would give other rows: by new settings, or as their day has come."""
+    return snapshot["reading"] != signature or (snapshot["due_on"] or date.max) <= date.today()
 
 
 def _is_news(plan: ColumnPlan, day: date | None, other_day: date | None) -> bool:

@@ -1,7 +1,8 @@
 """Accounts for every snapshot and every row."""
 
+from typing import Any
+
 import pandas as pd
-import pyarrow as pa
 
 from fftree.config import MonitorConfig
 from fftree.config.codes import column_key
@@ -10,10 +11,10 @@ from fftree.sources.convert import REASONS
 from fftree.sources.plan import ColumnPlan
 from fftree.warehouse import values
 from fftree.warehouse.catalog import Catalog
-from fftree.warehouse.counts import decision_keys
+from fftree.warehouse.counts import decision_keys, excluded_keys
 from fftree.warehouse.database import Database
 
-_COUNTS = ["rows", "decided", "ignored", "rejected", "superseded", "updates"]
+_COUNTS = ["rows", "decided", "ignored", "excluded", "rejected", "superseded", "updates"]
 _SHOWN = [
     "name",
     "sha256",
@@ -28,13 +29,15 @@ _SHOWN = [
 
 
 def quality(database: Database, catalog: Catalog, known_at: int) -> Quality:
-    config, at = database.config, {"known_at": known_at}
+    config = database.config
+    at = {"known_at": known_at, "excluded": excluded_keys(config), **decision_keys(config)}
     forms = catalog.stored(values.forms(config.attribute_columns.values()))
-    rejected = database.arrow(
-        "history/rejected", {**at, "columns": ["snapshot", "rejected", *forms]}
-    )
+    rejected = database.arrow("history/rejected", {**at, "columns": ["rejected", *forms]})
     rejected = catalog.decode(rejected)
-    snapshots = _snapshots(database, rejected, known_at)
+    snapshots = _snapshots(database, at)
+    omitted = 0
+    if config.columns.id and not config.source.mode:
+        omitted = database.arrow("history/omitted", at)["decisions"][0].as_py()
     aside = database.run("staging/set_aside", at).rename(columns={"noted_at": "loaded_at"})
     shown = snapshots[_SHOWN]
     if len(aside):
@@ -50,32 +53,25 @@ def quality(database: Database, catalog: Catalog, known_at: int) -> Quality:
         rejected=reasons.rename_axis("reason").reset_index(name="rows"),
         rejected_by_group=pd.DataFrame(by_group, columns=["attribute", "group", "rows"]),
         unreadable=_unreadable(config, catalog),
+        strays=catalog.stray_cells(),
         unavailable=_unavailable(config, snapshots),
         failures=tuple(map(Failure, aside["name"], aside["cause"])),
+        omitted=omitted,
     )
 
 
-def _snapshots(database: Database, rejected: pa.Table, known_at: int) -> pd.DataFrame:
-    parameters = {"known_at": known_at, **decision_keys(database.config)}
+def _snapshots(database: Database, parameters: dict[str, Any]) -> pd.DataFrame:
     snapshots = database.run("staging/snapshots", parameters).set_index("snapshot")
-    current = database.run("history/accounts", parameters).set_index("snapshot")
-    current = current.reindex(snapshots.index, fill_value=0)
-    kept_aside = (
-        rejected["snapshot"].to_pandas().value_counts().reindex(snapshots.index, fill_value=0)
-    )
-    rows, is_live, is_withdrawn = (
-        snapshots["row_count"],
-        snapshots["is_live"],
-        snapshots["is_withdrawn"],
-    )
-    updates = (rows - kept_aside) * (snapshots["is_outcomes"] & is_live)
-    return snapshots.join(current).assign(
-        state=is_live.map({True: "loaded", False: "replaced"}).mask(is_withdrawn, "withdrawn"),
-        cause=is_withdrawn.map({True: "withdrawn on request", False: ""}),
-        rows=rows,
-        rejected=kept_aside,
-        updates=updates,
-        superseded=rows - current.sum(axis=1) - kept_aside - updates,
+    fates = database.run("history/accounts", parameters).set_index("snapshot")
+    fates = fates.reindex(snapshots.index, fill_value=0)
+    is_withdrawn = snapshots["is_withdrawn"]
+    state = snapshots["is_live"].map({True: "loaded", False: "replaced"})
+    cause = snapshots["is_confirmed"].map({True: "confirmed on request", False: ""})
+    return snapshots.join(fates).assign(
+        state=state.mask(is_withdrawn, "withdrawn"),
+        cause=cause.mask(is_withdrawn, "withdrawn on request"),
+        rows=snapshots["row_count"],
+        superseded=snapshots["row_count"] - fates.sum(axis=1),
     )
 
 
@@ -93,6 +89,7 @@ def _unreadable(config: MonitorConfig, catalog: Catalog) -> pd.DataFrame:
 
 def _unavailable(config: MonitorConfig, snapshots: pd.DataFrame) -> pd.DataFrame:
     columns = {key: column.name for key, column in ColumnPlan(config).stored.items()}
+    columns |= {column_key(name): name for name in config.source.where}
     present = snapshots["column_keys"].map(frozenset)
     if config.outcome:
         key = column_key(config.outcome.column)

@@ -41,7 +41,7 @@ class Staged:
 
     read: dict[int, Conversion] = field(default_factory=dict)
     causes: dict[int, str] = field(default_factory=dict)
-    has_strays: bool = False  # a snapshot failed after some of its rows were written
+    needs_rollback: bool = False  # a snapshot failed after some of its rows were written
 
 
 def stage(
@@ -61,7 +61,7 @@ def stage(
         # A transaction holds on to the tables that it has seen, but lets go of a stream once read.
         stream = encoder.encode(chunk).__arrow_c_stream__()
         database.arrow("staging/add_versions", frames={"batch": stream})
-    if staged.has_strays:
+    if staged.needs_rollback:
         raise Refusal(staged.causes)
     if staged.read:
         _record(database, plan, pending, staged, known, change)
@@ -72,15 +72,14 @@ def blank_snapshot(number: int, name: str, sha256: str, size: int, change: int) 
     return {
         "snapshot": number,
         "lineage": number,
+        "chain": number,
         "name": name,
         "sha256": sha256,
         "bytes": size,
         "reading": "",
         "column_keys": [],
         "row_count": 0,
-        **dict.fromkeys(
-            ("has_ids", "has_days", "is_outcomes", "is_pull", "is_encoding_guessed"), False
-        ),
+        **dict.fromkeys(("has_ids", "has_days", "is_outcomes", "is_pull"), False),
         "order_day": FIRST_DAY,
         "run": change,
         "loaded_on": date.today(),
@@ -125,19 +124,9 @@ def _tables(plan: ColumnPlan, pending: Mapping[int, Pending], staged: Staged) ->
                     has_rows = True
                     yield _numbered(rows, number)
                 each.file.refuse_if_changed()
-            if (
-                each.previous
-                and each.previous["row_count"]
-                and each.named_day
-                and not has_rows
-                and not plan.config.source.query
-            ):
-                raise DataError(
-                    "it has no rows, but it had some before. Deliver it again, or withdraw it."
-                )
         except DataError as error:
             staged.causes[number] = str(error)
-            staged.has_strays |= has_rows
+            staged.needs_rollback |= has_rows
         else:
             staged.read[number] = conversion
 
@@ -198,8 +187,10 @@ def _record(
             "has_ids": "id" in plan.roles,
             "has_days": conversion.has_days,
             "is_outcomes": conversion.is_outcomes,
-            "is_pull": bool(plan.config.source.query),
-            "is_encoding_guessed": conversion.layout.is_encoding_guessed,
+            "is_pull": each.is_pull,
+            "is_complete": each.is_pull and plan.config.source.mode != "increment",
+            "is_confirmed": each.is_confirmed,
+            "due_on": tally.next_due,
             "named_day": each.named_day,
             "order_day": each.named_day or undated,
             "first_day": min(tally.days, default=None),
@@ -208,7 +199,7 @@ def _record(
             "reported_on": reported_on and min(reported_on, date.today()),
         }
         if each.previous and each.is_reread:
-            kept = ("lineage", "name", "order_day", "run", "loaded_on")
+            kept = ("lineage", "name", "order_day", "run", "loaded_on", "is_confirmed")
             snapshot |= {key: each.previous[key] for key in kept}
         snapshots.append(snapshot)
         days += [(number, day) for day in _covered(sorted(tally.days))]

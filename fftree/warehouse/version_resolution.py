@@ -1,23 +1,30 @@
 """Works out which versions count after snapshots have come or gone."""
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from fftree.config import MonitorConfig
+from fftree.sources.connector import connector_for
 from fftree.warehouse.counts import recount
 from fftree.warehouse.database import Database
+from fftree.warehouse.exclusion import exclude_stored_rows, exclusion_rules
 
 Snapshot = dict[str, Any]  # a row of sql/staging/snapshots.sql
 
 
 class Refusal(Exception):
-    """Snapshots that cannot stand beside the others, each with its cause."""
+    """Snapshots that cannot be loaded beside the others, each with its cause."""
 
     def __init__(self, causes: dict[int, str]) -> None:
         self.causes = causes
+
+
+class Resolution(NamedTuple):
+    live: set[int]  # the snapshots that count after the change
+    contested: int  # applications with rival versions
 
 
 def known_snapshots(database: Database, known_at: int) -> list[Snapshot]:
@@ -33,29 +40,53 @@ def live_snapshots(database: Database, known_at: int) -> pa.Table:
 
 
 def mode_of(config: MonitorConfig) -> str:
-    """A query without ids is pulled by whole days, which replace the days pulled before."""
-    if config.source.query:
+    """A pull without ids replaces the days that it covers, also those that came from files."""
+    if connector_for(config).is_pull:
         return "increment" if config.columns.id else "full"
     return config.source.mode or "unset"
 
 
-def settle(database: Database, change: int, changed: Collection[int], is_all: bool) -> None:
-    """Revise the versions that `changed` snapshots bear on, or all, and recount their days."""
-    parameters = {"change": change, "is_all": is_all, "is_full": mode_of(database.config) == "full"}
-    frames = {"changed": pa.table({"snapshot": pa.array(list(changed), pa.int32())})}
+def has_new_rules(database: Database) -> bool:
+    """Whether the configuration would resolve the stored versions otherwise than it last did."""
+    state, config = database.state, database.config
+    has_new_mode = (state["mode"] == "full") != (mode_of(config) == "full")
+    return bool(has_new_mode or state["exclusions"] != exclusion_rules(config))
+
+
+def resolve(database: Database, change: int, known: Sequence[Snapshot]) -> Resolution:
+    """Revise the versions and daily counts for `change`. `known` are the snapshots before it."""
+    config, exclusions = database.config, exclusion_rules(database.config)
+    was_live = {each["snapshot"] for each in known if each["is_live"]}
+    live = _live_numbers(database, change)
+    is_revived = any(each["snapshot"] in live and not each["is_live"] for each in known)
+    is_all = not was_live or has_new_rules(database) or (is_revived and bool(exclusions))
+    if is_all and known and (exclusions or database.state["exclusions"]):
+        exclude_stored_rows(database, change, [each["snapshot"] for each in known])
+        live = _live_numbers(database, change)
+    parameters = {
+        "change": change,
+        "changed": [] if is_all else list(was_live ^ live),
+        "is_all": is_all,
+        "is_full": mode_of(config) == "full",
+        "has_dates": bool(config.columns.date),
+    }
     # Sorting finds the ids with several versions in a tenth of the time that grouping takes.
-    keys = np.sort(database.arrow("staging/live", parameters, frames)["key"].to_numpy())
-    frames["shared"] = pa.table({"key": keys[1:][keys[1:] == keys[:-1]]})
-    if database.arrow("staging/contested", parameters, frames)["applications"][0].as_py():
-        database.arrow("staging/claims")
+    keys = np.sort(database.arrow("staging/live", parameters)["key"].to_numpy())
+    frames = {"shared": pa.table({"key": keys[1:][keys[1:] == keys[:-1]]})}
+    contested = database.arrow("staging/contested", parameters, frames)["applications"][0].as_py()
+    if contested:
+        database.arrow("staging/claims", parameters)
         _refuse_conflicts(database, change)
         database.arrow("staging/revise", parameters)
-    recount(
-        database,
-        change,
-        database.arrow("staging/changed_days", parameters, frames)["day"].to_pylist(),
-    )
-    database.set_state(last_change=change, mode=mode_of(database.config))
+    days = None if is_all else database.arrow("staging/changed_days", parameters)["day"].to_pylist()
+    recount(database, change, days)
+    settings = {"mode": mode_of(config), "exclusions": exclusions}
+    database.arrow("staging/finish_change", parameters | settings)
+    return Resolution(live, contested)
+
+
+def _live_numbers(database: Database, known_at: int) -> set[int]:
+    return set(live_snapshots(database, known_at)["snapshot"].to_pylist())
 
 
 def _refuse_conflicts(database: Database, change: int) -> None:
@@ -63,19 +94,22 @@ def _refuse_conflicts(database: Database, change: int) -> None:
     if not conflicts:
         return
     names = {each["snapshot"]: each["name"] for each in known_snapshots(database, change)}
+
+    def place(row_id: int, seen_from: int) -> str:
+        snapshot, line = divmod(row_id, 1 << 32)
+        return f"line {line}" + ("" if snapshot == seen_from else f" of {names[snapshot]}")
+
     causes = {}
     for conflict in conflicts:
-        ends = [
-            (conflict["snapshot"], conflict["line"]),
-            (conflict["other"], conflict["other_line"]),
-        ]
-        for (snapshot, line), (other, other_line) in (ends[::-1], ends):
-            there, fix = f" of {names[other]}", "give the files different dates in their names"
-            if other == snapshot:
-                there, fix = "", "keep one row per id"
+        one, other = conflict["row_id"], conflict["other_row_id"]
+        fix = "give the files different dates in their names"
+        if conflict["snapshot"] == conflict["other"]:
+            fix = "keep one row per id"
+        sides = {conflict["other"]: (other, one), conflict["snapshot"]: (one, other)}
+        for snapshot, rows in sides.items():
             causes[snapshot] = (
-                f"line {line} and line {other_line}{there} are different versions of one id, and "
-                f"nothing says which is newer (ids like this: {conflict['applications']:,}). "
-                f"Set columns.updated_at, or {fix}."
+                f"{' and '.join(place(row, snapshot) for row in rows)} are different versions of "
+                "one id, and nothing says which is newer "
+                f"(ids like this: {conflict['applications']:,}). Set columns.updated_at, or {fix}."
             )
     raise Refusal(causes)

@@ -7,26 +7,18 @@ from fftree.errors import ConfigError
 from fftree.warehouse.database import Database
 from fftree.warehouse.ingest import unresolved
 from fftree.warehouse.staging import add_snapshots, blank_snapshot
-from fftree.warehouse.version_resolution import (
-    Refusal,
-    Snapshot,
-    known_snapshots,
-    live_snapshots,
-    mode_of,
-    settle,
-)
+from fftree.warehouse.version_resolution import Refusal, Snapshot, known_snapshots, resolve
 
 _SHORTEST_HASH = 8
 
 
 def withdraw(database: Database, wanted: str) -> None:
     with database.transaction():
-        state = database.state
-        change = state["last_change"] + 1
+        change = database.state["last_change"] + 1
         known = known_snapshots(database, change)
         aside = database.arrow("staging/set_aside", {"known_at": change}).to_pylist()
         # Of a file's versions the newest is meant, which may be one that was set aside.
-        target = _find(wanted, [*known, *(each for each in aside if each["sha256"])])
+        target = find_snapshot(wanted, [*known, *(each for each in aside if each["sha256"])])
         if target.get("is_withdrawn"):
             return
         name, sha256 = target["name"], target["sha256"]
@@ -34,15 +26,14 @@ def withdraw(database: Database, wanted: str) -> None:
             number = max((each["snapshot"] for each in known), default=0) + 1
             add_snapshots(database, [blank_snapshot(number, name, sha256, target["bytes"], change)])
         database.arrow("staging/withdraw", {"change": change, "name": name, "sha256": sha256})
-        was_live = {each["snapshot"] for each in known if each["is_live"]}
-        changed = was_live ^ set(live_snapshots(database, change)["snapshot"].to_pylist())
         try:
-            settle(database, change, changed, is_all=state["mode"] != mode_of(database.config))
+            resolve(database, change, known)
         except Refusal as refusal:
             raise unresolved(refusal, known) from None
 
 
-def _find(wanted: str, snapshots: Sequence[Snapshot]) -> Snapshot:
+def find_snapshot(wanted: str, snapshots: Sequence[Snapshot]) -> Snapshot:
+    """The last of `snapshots` with that name or path, or whose SHA-256 starts so."""
     path = wanted.replace("\\", "/")
     for matches in (
         [each for each in snapshots if each["name"] == path],

@@ -1,10 +1,11 @@
 -- One row per pair of snapshots with differing versions of an id that nothing orders.
+-- A row id holds the snapshot and the line where the row first came.
 select
-    row_id >> 32 as snapshot,
-    newest.row_id >> 32 as other,
+    snapshot,
+    newest.snapshot as other,
     count(distinct application) as applications,
-    min(row_id) & 4294967295 as line,
-    arg_min(newest.row_id, row_id) & 4294967295 as other_line
+    min(row_id) as row_id,
+    arg_min(newest.row_id, row_id) as other_row_id
 from claims
 where
     claim != newest.claim

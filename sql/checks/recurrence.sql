@@ -3,16 +3,16 @@ with earlier_rows as (
     select distinct
         pairs.later,
         versions.content
-    from versions
+    from rows_of($earlier) as versions
     inner join pairs on versions.snapshot = pairs.earlier
+    where versions.rejected is distinct from 'excluded'
 ),
 
 later_rows as (
     select distinct
         snapshot,
         content
-    from versions
-    where snapshot in (select pairs.later from pairs)
+    from rows_of($later)
 )
 
 select

@@ -1,6 +1,4 @@
--- One row per row that a live snapshot has kept aside.
+-- One row per rejected row of the live snapshots.
 select columns($columns)
-from versions
-where
-    rejected is not null
-    and snapshot in (select live.snapshot from snapshots_at($known_at) as live);
+from live_rows_at($known_at)
+where rejected != 'excluded' and not list_contains($excluded::varchar[], coalesce(decision, ' '));

@@ -10,7 +10,8 @@ with by_code as (
         sum(xor(key >> 1, content)) as contents
     from versions_at($known_at, $first, $last)
     where
-        (not $has_days or day in (select days.day from days))
+        not list_contains($excluded::varchar[], decision)
+        and (not $has_days or day in (select days.day from days))
         and (not $has_chosen or row_id in (select chosen.row_id from chosen))
     group by all
 )

@@ -1,6 +1,7 @@
 -- Lets each later snapshot absorb the earlier one, if it has a version at least as new and as
 -- complete of every row, or is a full extract that covers the row's day and leaves it out.
-insert into snapshots_absorbed
+-- Rows without ids are replaced by the day, which the caller has checked.
+insert into snapshots_absorbed (snapshot, by_lineage, by_sha256, since_change)
 with earlier_rows as (
     select
         pairs.later,
@@ -8,9 +9,9 @@ with earlier_rows as (
         versions.day,
         versions.updated_at,
         versions.outcome
-    from versions
+    from rows_of($earlier) as versions
     inner join pairs on versions.snapshot = pairs.earlier
-    where versions.rejected is null
+    where versions.rejected is null and versions.id is not null
 ),
 
 later_rows as (
@@ -19,8 +20,8 @@ later_rows as (
         key,
         updated_at,
         outcome
-    from versions
-    where rejected is null and snapshot in (select pairs.later from pairs)
+    from rows_of($later)
+    where rejected is null
 ),
 
 needed as (

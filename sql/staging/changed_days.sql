@@ -1,7 +1,7 @@
 -- One row per day whose current versions a change may have altered.
 select day
 from snapshot_days
-where snapshot in (select changed.snapshot from changed)
+where snapshot in (select unnest($changed::integer[]))
 union
 select day
 from revisions

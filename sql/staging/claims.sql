@@ -16,9 +16,14 @@ with rivals as (
         live.place,
         live.reported_on,
         coalesce(ltrim(versions.id, '0'), ' ' || versions.row_id) as application
-    from versions
+    from live_rows_at($change) as versions
     inner join live on versions.snapshot = live.snapshot
-    where versions.rejected is null and versions.key in (select contested.key from contested)
+    where
+        versions.rejected is null
+        and versions.key in (select contested.key from contested)
+        and versions.row_id not in (
+            select revisions.row_id from revisions where is_excluded and until_change is null
+        )
 ),
 
 stated as (
@@ -49,8 +54,8 @@ timed as (
 select
     *,
     first_value({
-        'row_id': row_id, 'claim': claim, 'day': day, 'updated_at': updated_at, 'run': run,
-        'named_day': named_day, 'is_outcomes': is_outcomes
+        'row_id': row_id, 'snapshot': snapshot, 'claim': claim, 'day': day, 'run': run,
+        'updated_at': updated_at, 'named_day': named_day, 'is_outcomes': is_outcomes
     }) over (
         partition by application, topic
         order by updated_at desc, place desc, is_outcomes desc, row_id desc

@@ -1,32 +1,21 @@
--- One row per key whose standing the `changed` snapshots may alter; with $is_all, any snapshot.
+-- One row per key whose standing the $changed snapshots may alter; with $is_all, any snapshot.
 create or replace temporary table contested as
-with changed_days as (
-    select distinct day
-    from snapshot_days
-    where $is_full and ($is_all or snapshot in (select changed.snapshot from changed))
-),
-
-touched as (
-    select key
-    from versions
-    where not $is_all and snapshot in (select changed.snapshot from changed)
-),
-
-outranked as (
-    select
-        snapshot_days.snapshot,
-        snapshot_days.day
-    from snapshot_days
-    inner join changed_days on snapshot_days.day = changed_days.day
-    inner join live on snapshot_days.snapshot = live.snapshot
-    inner join covers on snapshot_days.day = covers.day and live.place < covers.place
+with changed_days as materialized (
+    select *
+    from covers
+    where $is_all or day in (
+        select snapshot_days.day from snapshot_days
+        where snapshot_days.snapshot in (select unnest($changed::integer[]))
+    )
 )
 
 select key from shared
 union
 select versions.key
-from versions
-semi join outranked on versions.snapshot = outranked.snapshot and versions.day = outranked.day
+from live_rows_at($change) as versions
+inner join live on versions.snapshot = live.snapshot
+inner join changed_days on versions.day = changed_days.day
+where $is_full and live.place < changed_days.place
 union
 select key
 from revisions
@@ -34,7 +23,7 @@ where
     until_change is null
     and (
         $is_all
-        or key in (select touched.key from touched)
+        or key in (select touched.key from rows_of($changed) as touched)
         or day in (select changed_days.day from changed_days)
     );
 

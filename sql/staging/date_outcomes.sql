@@ -5,11 +5,9 @@ from (
     select
         reports.snapshot,
         max(decided.day) as last_day
-    from versions as decided
+    from live_rows_at($change) as decided
     inner join versions as reports on reports.key = decided.key
-    where
-        reports.snapshot in (select unnest($snapshots::integer[]))
-        and decided.snapshot in (select live.snapshot from snapshots_at($change) as live)
+    where reports.snapshot in (select unnest($snapshots::integer[]))
     group by reports.snapshot
 ) as named
 where snapshots.snapshot = named.snapshot;

@@ -15,12 +15,10 @@ inner join live on snapshot_days.snapshot = live.snapshot
 where $is_full
 group by snapshot_days.day;
 
--- One row per live version with an id that a `changed` snapshot has; with $is_all, with any id.
+-- One row per live version with an id that a $changed snapshot has; with $is_all, with any id.
 select key
-from versions
+from live_rows_at($change)
 where
-    snapshot in (select live.snapshot from live where live.has_ids)
-    and ($is_all or key in (
-        select touched.key from versions as touched
-        where not $is_all and touched.snapshot in (select changed.snapshot from changed)
-    ));
+    rejected is null
+    and first_snapshot in (select snapshots.snapshot from snapshots where snapshots.has_ids)
+    and ($is_all or key in (select touched.key from rows_of($changed) as touched));

@@ -1,10 +1,12 @@
 -- One row per contested version that is displaced, or whose outcome comes from another row.
 create or replace temporary table verdicts as
--- Of the rows that agree with the newest, the earliest stands: a repeat then changes nothing.
+-- Of the rows that agree with the newest, the latest stands, since it has the outcome that counts.
+-- Where files give the days, the earliest does, so that a repeat moves no application.
 with standing as (
     select
         application,
-        arg_min(row_id, (place, row_id)) filter (where claim = newest.claim) as row_id,
+        arg_min(row_id, (if($has_dates, -place, place), row_id))
+        filter (where claim = newest.claim) as row_id,
         any_value(newest.day) as day,
         max(place) as place
     from claims
@@ -61,6 +63,7 @@ update revisions
 set until_change = $change
 where
     until_change is null
+    and not is_excluded
     and key in (select contested.key from contested)
     and not exists (
         select 1

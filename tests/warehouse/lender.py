@@ -1,11 +1,13 @@
 """A small lender whose files and configuration a test can change from night to night."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 from support import merged
 
 from fftree.config import parse_config
 from fftree.warehouse import open_warehouse
+from fftree.warehouse.confirmation import confirm
 
 HEADER = "id,day,status,race,income"
 PARTS = ("features", "controls", "groups", "segments", "keep", "outcome", "price", "id")
@@ -49,6 +51,18 @@ class Lender:
     def withdraw(self, name):
         with open_warehouse(self.config) as warehouse:
             warehouse.withdraw(name)
+
+    def confirm(self, name):
+        with open_warehouse(self.config) as warehouse:
+            return confirm(warehouse, name)
+
+    def deliver(self, name, frame):
+        frame.to_csv(self.path(name), index=False)
+        return self.ingest()
+
+    def stored_rows(self):
+        with duckdb.connect(self.config.workspace / "warehouse.duckdb") as database:
+            return database.sql("select count(*) from versions").fetchall()[0][0]
 
     def view(self, read, **options):
         with open_warehouse(self.config) as warehouse:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from warehouse.lender import HEADER, NO_ID, Lender
+from warehouse.lender import HEADER, NO_ID, Lender, applications
 
 from fftree.errors import ConfigError, DataError
 
@@ -246,3 +246,18 @@ def test_any_split_with_repeats_and_corrections_gives_the_same_history(nights, r
         assert not split.ingest().failures
         split.withdraw(f"2025-02-0{mistake + 1}.csv")
         assert split.everything() == whole.everything()
+
+
+@pytest.mark.parametrize("changes", [{}, {"columns": NO_ID, "source": {"mode": "full"}}])
+@pytest.mark.parametrize("window", [0, 10])
+def test_extracts_store_only_what_changed(tmp_path, changes, window):
+    lender, book = Lender(tmp_path, **changes), applications(400).astype({"day": str})
+    book.loc[200, "day"] = "unknown"
+    for night in range(1, 5):
+        book.loc[100 + night, "income"] = night
+        book[window * night : 360 + 10 * night].to_csv(lender.path(f"2025-03-0{night}.csv"))
+        if night != 2:
+            assert not lender.ingest().failures
+    assert lender.stored_rows() == 400 - window + 3
+    assert lender.incomes()[:4] == sorted(book[101:105].query("status != 'gone'")["income"])
+    assert lender.quality().rejected["rows"].tolist() == [1]

@@ -1,0 +1,3 @@
+from servers import postgres
+
+__all__ = ["postgres"]
