@@ -154,7 +154,8 @@ class Conversion:
         content = np.zeros(size, np.uint64)
         days = np.full(size, self._day, "datetime64[D]")
         if not self.is_outcomes:
-            lists = self._config.decision.lists
+            rules = self._config.decision
+            lists = {**rules.lists, "excluded": rules.excluded}
             decisions = self._codes("decision", cells["decision"], lists, batch)
             stored["decision"] = decisions.spread(list(decisions.keys))
             content += decisions.hashes("decision")

@@ -264,7 +264,7 @@ def _explained(error: Exception, skipped: list[pyarrow.csv.InvalidRow]) -> DataE
     if isinstance(error, UnicodeError) or re.search(r"UTF8|Expected \d+ columns", str(error)):
         return DataError(
             "its text is not in the encoding that it starts in. Set source.encoding, "
-            'such as "cp1252".'
+            'such as "cp1252"; or, if it mixes two encodings, save it as UTF-8.'
         )
     return DataError("it cannot be read as CSV. Export it again, or set source.format.")
 

@@ -97,8 +97,8 @@ class ColumnPlan:
         ):
             kept = [role.get(each) for each in ("id", "outcome", "updated_at")]
             wanted = {key: name for key, name in wanted.items() if key in kept and key in keys}
-        optional = set(map(column_key, self.config.columns.optional))
-        optional -= {role.get(each) for each in ("id", "date", "decision")} | self.where.keys()
+        required = {role.get(each) for each in ("id", "date", "decision")} | self.where.keys()
+        optional = set(map(column_key, self.config.columns.optional)) - required
         if "id" in role and "outcome" in role:
             optional.add(role["outcome"])  # Outcomes may come in files of their own.
         if missing := [
@@ -107,7 +107,9 @@ class ColumnPlan:
             spare = [
                 name for name, key in zip(header, keys, strict=True) if key and key not in wanted
             ]
-            raise DataError(_missing_columns(missing, spare, has_header=len(missing) < len(wanted)))
+            has_header = len(missing) < len(wanted)
+            may_lack = required.isdisjoint(map(column_key, missing))
+            raise DataError(_missing_columns(missing, spare, has_header, may_lack))
         for key, name in wanted.items():
             if keys.count(key) > 1:
                 raise DataError(
@@ -116,7 +118,7 @@ class ColumnPlan:
         return {key: keys.index(key) for key in wanted if key in keys}
 
 
-def _missing_columns(missing: list[str], spare: list[str], has_header: bool) -> str:
+def _missing_columns(missing: list[str], spare: list[str], has_header: bool, may_lack: bool) -> str:
     names = ", ".join(map(repr, missing[:10])) + (" and others" if len(missing) > 10 else "")
     if not has_header:
         # What stands in the header's place may be an applicant's row, so it is not shown.
@@ -125,7 +127,7 @@ def _missing_columns(missing: list[str], spare: list[str], has_header: bool) -> 
             "only snapshots, or name the columns in source.header if the file has no header."
         )
     hint = f" {nearest(missing[0], spare)}" if spare else ""
-    return (
-        f"it has no column {names}.{hint} Correct the name in monitor.toml or in the file, "
-        "or list the column under columns.optional if only some snapshots have it."
-    )
+    fix = "Correct the name in monitor.toml or in the file"
+    if may_lack:
+        fix += ", or list the column under columns.optional if only some snapshots have it"
+    return f"it has no column {names}.{hint} {fix}."

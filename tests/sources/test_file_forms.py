@@ -148,6 +148,7 @@ REFUSALS = {
     "empty.csv": ("", "is empty"),
     "header.csv": (HEADER + "\n", "is empty"),
     "column.csv": (csv().replace("income", "incme"), "no column 'income'. Did you mean 'incme'"),
+    "no-day.csv": (csv(CLEAN.drop(columns="day")), r"no column 'day'.*or in the file\.$"),
     "twice.csv": (csv(CLEAN.assign(Race="x")), "2 columns named 'race'"),
     "headless.csv": (csv(header=False), "source.header"),
     "code.csv": (
@@ -239,6 +240,38 @@ def test_the_named_key_settles_it(tmp_path, name, source, column, expected):
     lender = save(Lender(tmp_path, source=source), name, REFUSALS[name][0])
     lender.ingest()
     assert lender.column(column)["A1"] == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "advice", "changes"),
+    [
+        (csv(header=False), "source.header", {"source": {"header": HEADER.split(",")}}),
+        (csv().replace("\nA7,", '\n"A7,'), 'source.quote = ""', {"source": {"quote": ""}}),
+        (
+            csv(CLEAN.drop(columns="income")),
+            "columns.optional",
+            {"columns": {"optional": ["income"]}},
+        ),
+        (csv().replace("gone", "sold"), "decision.excluded", {"decision": {"excluded": ["sold"]}}),
+        (
+            csv().replace("é", "Ť").encode("cp1250"),
+            "source.encoding",
+            {"source": {"encoding": "cp1250"}},
+        ),
+        (csv(date_format="%b-%y"), "source.date_format", {"source": {"date_format": "%b-%y"}}),
+        (
+            csv().replace("Black", "Black,"),
+            "max_rejected_share",
+            {"source": {"max_rejected_share": 0.9}},
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
+)
+def test_the_advice_of_a_refusal_works(tmp_path, content, advice, changes):
+    lender = save(Lender(tmp_path), "a.csv", content)
+    with pytest.raises(DataError, match=advice):
+        lender.ingest()
+    assert lender.change(**changes).ingest().rows == 60
 
 
 def test_a_time_zone_moves_only_timestamps_with_offsets(tmp_path):
