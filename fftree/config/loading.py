@@ -1,16 +1,24 @@
 """Reads monitor.toml, lays it over its preset, and reports all its problems at once."""
 
 import tomllib
+from collections.abc import Iterator
+from functools import reduce
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from fftree.config.codes import fold
 from fftree.config.data import CROSS
 from fftree.config.monitor import MonitorConfig
 from fftree.config.problems import conflicts, describe, nearest, readable_parts
 from fftree.errors import ConfigError
+
+FILL_IN = "FILL IN"  # what a draft has in place of a value that only the user can give
+
+_PRESETS = files("fftree.config") / "presets"
 
 
 def load_config(path: str | Path) -> MonitorConfig:
@@ -36,6 +44,12 @@ def parse_config(
     table: dict[str, Any], folder: Path, origin: str = "The configuration"
 ) -> MonitorConfig:
     """Validate a parsed monitor.toml. Relative paths start at `folder` and come out absolute."""
+    if open_keys := list(_open_keys(table)):
+        opening = (
+            f'{origin} is an unfinished draft. Replace "{FILL_IN}" in these keys; the comment '
+            "above each has the question and the candidates:"
+        )
+        raise ConfigError("\n  - ".join([opening, *open_keys]))
     table = _with_preset(table, origin)
     table = _with_crossed_references(table)
     try:
@@ -52,10 +66,17 @@ def parse_config(
 
 def presets() -> dict[str, dict[str, Any]]:
     """Each preset's table, by name."""
-    return {
-        file.name.removesuffix(".toml"): tomllib.loads(file.read_text(encoding="utf-8"))
-        for file in sorted((files("fftree.config") / "presets").iterdir(), key=str)
-    }
+    names = sorted(file.name for file in _PRESETS.iterdir() if file.is_file())
+    return {name.removesuffix(".toml"): _preset(_PRESETS / name) for name in names}
+
+
+def _preset(file: Traversable) -> dict[str, Any]:
+    """A preset is laid over the `parts` that it shares with others, and adds to their features."""
+    own = tomllib.loads(file.read_text(encoding="utf-8"))
+    parts = [_preset(_PRESETS / "parts" / f"{name}.toml") for name in own.pop("parts", ())]
+    tables = [*parts, own]
+    features = [name for each in tables for name in each.get("columns", {}).get("features", ())]
+    return reduce(_laid_over, [*tables, {"columns": {"features": features}}])
 
 
 def _with_preset(table: dict[str, Any], origin: str) -> dict[str, Any]:
@@ -65,7 +86,23 @@ def _with_preset(table: dict[str, Any], origin: str) -> dict[str, Any]:
     known = presets()
     if not isinstance(name, str) or name not in known:
         raise ConfigError(f"{origin}: there is no preset {name!r}. {nearest(str(name), known)}")
-    return _laid_over(known[name], table)
+    preset = known[name]
+    if isinstance(own := table.get("decision"), dict):
+        # A code that the user puts in one list leaves the preset's other lists.
+        moved = {fold(str(code)) for each in own.values() if type(each) is list for code in each}
+        for codes in preset["decision"].values():
+            if isinstance(codes, list):
+                codes[:] = [code for code in codes if fold(code) not in moved]
+    return _laid_over(preset, table)
+
+
+def _open_keys(value: object, key: str = "") -> Iterator[str]:
+    """The keys that a draft left for the user to answer."""
+    if isinstance(value, dict):
+        for name, each in value.items():
+            yield from _open_keys(each, f"{key}.{name}" if key else name)
+    elif FILL_IN in (value if isinstance(value, list) else [value]):
+        yield key
 
 
 def _laid_over(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
