@@ -1,5 +1,5 @@
-"""Drafts a commented monitor.toml from a snapshot, and marks every guess."""
+"""Drafts a commented monitor.toml from a snapshot, and asks whatever the snapshot leaves open."""
 
-from fftree.draft.writing import write_draft
+from fftree.draft.drafting import write_draft
 
 __all__ = ["write_draft"]

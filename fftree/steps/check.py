@@ -3,24 +3,22 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from datetime import date
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from fftree.config import MonitorConfig
-from fftree.config.codes import fold
 from fftree.errors import DataError
+from fftree.phrases import counted, listing
 from fftree.results.loading import Check, Failure, Ingest, Quality
 from fftree.rows import Rows
+from fftree.steps.cautions import cautions
 from fftree.warehouse import History, open_warehouse, take_turn
 from fftree.warehouse.opening import FILE_NAME
 
 _SAMPLE_ROWS = 20_000
 _SHOWN = 10
-_FEWEST = 30  # of each decision, to judge whether a feature gives it away
-_GIVEN_AWAY = 0.95
+_FATES = ["decided", "ignored", "excluded", "rejected", "superseded", "updates"]
 
 
 def check(config: MonitorConfig) -> Check:
@@ -40,119 +38,89 @@ def check(config: MonitorConfig) -> Check:
 
 
 def _account(history: History, ingest: Ingest) -> Check:
-    rows = history.rows(history.span, ("features", "outcome"), _SAMPLE_ROWS)
-    warnings = (*_feature_warnings(rows), *_data_warnings(history, rows))
-    lines = [
-        ingest.summary.replace("Loaded", "Would load", 1).replace(
-            "set aside", "would be set aside"
-        ),
+    rows = history.rows(history.span, ["features"], _SAMPLE_ROWS)
+    warnings = (*_quality_warnings(history.quality(), rows), *cautions(history))
+    lines = (
         *_snapshot_lines(history.quality(), ingest),
-        *_content_lines(history, rows),
+        *_feature_lines(rows),
         *(f"Warning: {warning}" for warning in warnings),
-        *(f"Set aside: {failure.cause}" for failure in ingest.failures),
-    ]
-    return Check(tuple(lines), warnings, ingest.failures)
+        *(f"Would be set aside: {failure.cause}" for failure in ingest.failures),
+        "",
+        *_reading(history),
+    )
+    return Check(lines, warnings, ingest.failures)
 
 
 def _snapshot_lines(quality: Quality, ingest: Ingest) -> Iterator[str]:
+    if not ingest.loaded:
+        yield "There is nothing new to load."
+        return
+    yield f"Would load {counted(len(ingest.loaded), 'snapshot')}:"
     snapshots = quality.snapshots
     loaded = snapshots[snapshots["name"].isin(ingest.loaded) & (snapshots["state"] == "loaded")]
-    for each in loaded.drop_duplicates("name", keep="last").head(_SHOWN).to_dict("records"):
-        kinds = ("decided", "ignored", "rejected", "superseded", "updates")
-        counts = ", ".join(f"{each[kind]:,} {kind}" for kind in kinds if each[kind])
-        yield f"  {each['name']}: {counts or 'no rows'}"
-    if len(ingest.loaded) > _SHOWN:
-        yield f"  and {len(ingest.loaded) - _SHOWN:,} more"
+    shown = loaded.drop_duplicates("name", keep="last").head(_SHOWN).set_index("name")
+    for name, fates in shown.filter(_FATES).iterrows():
+        counts = ", ".join(f"{count:,} {fate}" for fate, count in fates.items() if count)
+        yield f"  {name}: {counts or 'no rows'}"
+    if len(ingest.loaded) > len(shown):
+        yield f"  and {len(ingest.loaded) - len(shown):,} more"
 
 
-def _content_lines(history: History, rows: Rows) -> Iterator[str]:
-    approved, denied = history.daily_totals()[["approved", "denied"]].sum()
-    first, last = (_when(history, day) for day in history.span)
-    days = f"in {first}" if first == last and not history.has_days else f"from {first} to {last}"
-    yield f"Decisions {days}: {approved:,} approved, {denied:,} denied."
-    counts = history.daily_counts()
-    people = (
-        (counts["approved"] + counts["denied"])
-        .groupby([counts["attribute"], counts["group"]])
-        .sum()
-    )
-    for attribute, reference in history.references.items():
-        if attribute in people.index:
-            groups = people[attribute].sort_values(ascending=False)
-            shown = ", ".join(f"{group} {count:,}" for group, count in groups.items() if count)
-            yield f"  {attribute} (reference {reference}): {shown}"
+def _feature_lines(rows: Rows) -> Iterator[str]:
     for kind, dtype in (("Numeric", "float64"), ("Categorical", "category")):
         if names := [str(name) for name, each in rows.features.dtypes.items() if each == dtype]:
             yield f"{kind} features: {', '.join(names)}"
 
 
-def _when(history: History, day: date) -> str:
-    return str(day if history.has_days else day.year)
-
-
-def _feature_warnings(rows: Rows) -> Iterator[str]:
-    for name, values in rows.features.items():
-        if values.isna().all():
-            yield f"feature {name!r} is always empty. Check its column, or remove it."
-        elif _gives_away(values, rows.approved):
-            yield (
-                f"feature {name!r} gives the decision away. "
-                "If it is known only after the decision, "
-                "as a rate or a denial reason is, remove it from columns.features."
-            )
-
-
-def _gives_away(values: pd.Series, is_approved: np.ndarray) -> bool:
-    """Whether the feature alone, learnt on half the rows, tells the decisions of the rest."""
-    if min(is_approved.sum(), (~is_approved).sum()) < _FEWEST:
-        return False
-    cells = pd.factorize(values)[0]
-    if pd.api.types.is_float_dtype(values) and values.nunique() > 100:
-        cells = np.ceil(values.rank(pct=True).fillna(0).to_numpy() * 100).astype(int)
-    cells = cells + 1
-    sides = [cells[is_approved], cells[~is_approved]]
-    approving, denying = (
-        np.bincount(side[::2], minlength=cells.max() + 1) / len(side) for side in sides
-    )
-    # A value that was never seen counts as one of the side with more different values.
-    is_unseen = (approving == 0) & (denying == 0)
-    says_approved = np.where(
-        is_unseen, np.count_nonzero(approving) > np.count_nonzero(denying), approving > denying
-    )
-    right = says_approved[sides[0][1::2]].mean() + 1 - says_approved[sides[1][1::2]].mean()
-    return bool(right / 2 >= _GIVEN_AWAY)
-
-
-def _data_warnings(history: History, rows: Rows) -> Iterator[str]:
-    quality, config = history.quality(), history.config
+def _quality_warnings(quality: Quality, rows: Rows) -> Iterator[str]:
+    """What a report gives under data quality, or as a data finding."""
     for reason, count in quality.rejected.itertuples(index=False):
-        yield f"rows kept aside for {reason}: {count:,}."
-    for column, count, _ in quality.unreadable.itertuples(index=False):
+        yield f"{counted(count, 'row')} cannot be used, for {reason}."
+    for column, count in quality.unreadable[["column", "cells"]].itertuples(index=False):
         yield (
-            f"cells of {column!r} that hold no number and count as missing: {count:,}. List such "
-            "values under columns.missing, or the column under columns.categorical."
+            f"The column {column} has {counted(count, 'cell')} without a number, read as missing. "
+            "List such values under columns.missing, or the column under columns.categorical."
         )
     for column, first, last, count in quality.unavailable.itertuples(index=False):
         yield (
-            f"decisions from {first:%Y-%m-%d} to {last:%Y-%m-%d} that lack column {column!r}: "
-            f"{count:,}."
+            f"The column {column} is not there for {counted(count, 'decision')} "
+            f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}."
         )
-    for attribute, group in (
-        history.daily_counts()[["attribute", "group"]].drop_duplicates().to_numpy()
-    ):
-        if fold(group) in ("na", "none", "-", "?"):
-            yield (
-                f"{group!r} counts as a group. If it means no answer, "
-                f"add it to sensitive.{attribute}.unknown."
-            )
-    if config.outcome and np.isnan(rows.outcome).all():
-        yield (
-            "no loan had matured when its outcome was last reported. If the outcomes are newer "
-            "than their file shows, put the day of the export in its name, "
-            "as in outcomes-2026-03-31.csv."
-        )
-    if not config.columns.date:
-        yield (
-            "columns.date is not set, so rows take the date in their file's name, "
-            "or else the day of loading."
-        )
+    empty = rows.features.columns[rows.features.isna().all()]
+    if names := [name for name in empty if name not in set(quality.unavailable["column"])]:
+        yield f"These features are always empty: {listing(names)}. Check them, or remove them."
+
+
+def _reading(history: History) -> Iterator[str]:
+    """What the monitor takes the data to say, for someone who knows the true figures."""
+    decision, totals = history.config.decision, history.daily_totals()
+    first, last = (day if history.has_days else day.year for day in history.span)
+    days = f"dated {first}" if first == last else f"from {first} to {last}"
+    approved, denied = totals[["approved", "denied"]].sum()
+    yield f"Decisions {days}: {approved:,} approved, {denied:,} denied."
+    for meaning, codes in (("Approved", decision.approved), ("Denied", decision.denied)):
+        yield f"  {meaning} means that {decision.column} is {listing(map(repr, codes), 'or')}."
+    counts = history.daily_counts()
+    for attribute, reference in history.references.items():
+        if history.config.sensitive[attribute].probabilities:
+            yield f"By {attribute}, from probabilities: each group against {reference}."
+        else:
+            yield f"By {attribute}:"
+            yield from _comparisons(counts[counts["attribute"] == attribute], reference)
+
+
+def _comparisons(counts: pd.DataFrame, reference: str) -> Iterator[str]:
+    sums = counts.groupby("group")[["approved", "denied"]].sum()
+    sums = sums.assign(size=sums.sum(axis=1)).sort_values("size", ascending=False)
+    rates = {
+        group: f"{approved / size:.1%} of {size:,}"
+        for group, approved, _, size in sums.itertuples()
+        if size
+    }
+    against = rates.pop(reference, "no decisions")
+    for group, rate in list(rates.items())[:_SHOWN]:
+        yield f"  {group} against {reference}: {rate} approved, against {against}."
+    if len(rates) > _SHOWN:
+        yield f"  and {counted(len(rates) - _SHOWN, 'smaller group')}"
+    if not rates:
+        yield f"  Everyone is {reference}, so nobody is compared."
