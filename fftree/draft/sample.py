@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fftree.config.codes import PLACEHOLDERS, Code, fold, tidy
+from fftree.config.codes import PLACEHOLDERS, Code, fold, label_key, tidy
 from fftree.config.data import Source
 from fftree.errors import DataError
 from fftree.sources import numbers
@@ -56,9 +56,8 @@ class SampledColumn:
             return self.cells.str.strip()
         spellings = {"": ""}
         texts = map(str, self.cells.value_counts().index)
-        return self.cells.map(
-            {each: spellings.setdefault(fold(each), tidy(each)) for each in texts}
-        )
+        spelled = {text: spellings.setdefault(label_key(text), tidy(text)) for text in texts}
+        return self.cells.map(spelled).astype(str)
 
     @cached_property
     def values(self) -> list[str]:

@@ -261,7 +261,12 @@ def test_a_date_that_denials_lack_is_not_the_date(drafted, monitor, loans):
 
 @pytest.mark.parametrize(
     ("column", "pattern", "period"),
-    [("issue_d", "%b-%Y", "month"), ("activity_year", "%Y", "year"), ("Date", "%Y%m%d", "month")],
+    [
+        ("issue_d", "%b-%Y", "month"),
+        ("decided", "%d%b%Y:09:30:00", "month"),
+        ("activity_year", "%Y", "year"),
+        ("Date", "%Y%m%d", "month"),
+    ],
 )
 def test_dates_are_found_by_their_values(drafted, monitor, loans, column, pattern, period):
     days = loans["decision_date"].dt.strftime(pattern)
@@ -279,10 +284,15 @@ def test_the_date_of_something_else_is_asked(drafted, open_keys, loans, names):
 
 
 @pytest.mark.parametrize(("pattern", "rows"), [("%y%m%d", SIZE), ("%d/%m/%Y", 44)])
-def test_a_doubtful_date_format_is_asked(drafted, open_keys, tmp_path, loans, pattern, rows):
+def test_a_doubtful_date_format_is_asked(
+    drafted, open_keys, monitor, tmp_path, loans, pattern, rows
+):
     drafted(loans.assign(decision_date=loans["decision_date"].dt.strftime(pattern))[:rows])
     assert open_keys() == ["source.date_format"]
-    assert pattern in (tmp_path / "monitor.toml").read_text()
+    text = (tmp_path / "monitor.toml").read_text()
+    assert pattern in text
+    (tmp_path / "monitor.toml").write_text(text.replace(OPEN, pattern))
+    assert monitor().ingest().decided == rows
 
 
 def test_a_row_number_is_neither_an_id_nor_a_feature(drafted, loans):
@@ -294,6 +304,16 @@ def test_a_row_number_is_neither_an_id_nor_a_feature(drafted, loans):
 def test_an_id_that_repeats_is_asked(drafted, open_keys, loans):
     drafted(pd.concat([loans, loans[:20]]))
     assert open_keys() == ["columns.id"]
+
+
+def test_a_full_stop_is_an_empty_cell(drafted, monitor, loans):
+    late = drawn(*map(str, range(99)), *["."] * 200)
+    drafted(
+        loans.assign(race=loans["race"].mask(loans.index % 9 == 0, "."), months_since_late=late)
+    )
+    lines = monitor().check().lines
+    assert "Numeric features: score, income, months_since_late" in lines
+    assert [line.split()[0] for line in lines if " against White" in line] == ["Black", "Unknown"]
 
 
 def test_awkward_names_stay_text(drafted, loans):
