@@ -140,15 +140,11 @@ def _leave_reference_open(draft: Draft, name: str) -> None:
 def _may_hold(column: SampledColumn, kind: str) -> bool:
     """Whether its name or its values speak of this attribute, be it the applicant's or not."""
     known = _ATTRIBUTES[kind]
-    is_named = bool(mentions(column.name, known.names)) and len(column.values) > 1
-    if kind == "age":
-        is_plain = says_only(column.name, known.names, _FILLER)
-        return is_named and (is_plain or not column.is_numeric or _holds_ages(column))
-    if len(column.values) > MOST_CATEGORIES:
-        return False
-    is_marker = 2 <= len(column.values) <= 4 and bool(mentions(column.name, known.groups))
-    named_groups = {mentions(value, known.groups) for value in column.values} - {""}
-    return is_named or is_marker or len(named_groups) > 1
+    is_named = bool(column.values and mentions(column.name, f"{known.names}|{known.groups}"))
+    if kind == "age" and is_named and column.is_numeric:
+        return _is_named(column.name, known) or _holds_ages(column)
+    named_groups = {mentions(value, known.groups) for value in column.values[:MOST_CATEGORIES]}
+    return is_named or len(named_groups - {""}) > 1
 
 
 def _holds_ages(column: SampledColumn) -> bool:

@@ -215,6 +215,15 @@ def test_a_group_that_may_be_anothers_is_asked(drafted, open_keys, loans, column
     assert open_keys() == ["sensitive.sex.column", "sensitive.sex.reference"]
 
 
+def test_a_groups_probability_is_no_feature(drafted, loans):
+    frame = loans.assign(prob_black=np.random.default_rng(0).random(SIZE))
+    assert drafted(frame)["columns"]["features"] == ["score", "income"]
+
+
+def test_an_attribute_is_kept_though_the_first_rows_have_one_group(drafted, loans):
+    assert drafted(loans.assign(sex="Male"))["sensitive"]["sex"]["reference"] == "Male"
+
+
 def test_ages_get_bands_whatever_stands_for_no_answer(drafted, loans):
     ages = drawn(*map(str, range(20, 80)), *["prefer not to say"] * 30, *["999"] * 5)
     table = drafted(loans.assign(age=ages, account_age=drawn(*range(20), seed=2)))
