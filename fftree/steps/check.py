@@ -81,6 +81,16 @@ def _quality_warnings(quality: Quality, rows: Rows) -> Iterator[str]:
             f"The column {column} has {counted(count, 'cell')} without a number, read as missing. "
             "List such values under columns.missing, or the column under columns.categorical."
         )
+    for column, count in quality.strays[["column", "cells"]].itertuples(index=False):
+        yield (
+            f"The column {column} has {counted(count, 'number')} that cannot be true, read as "
+            "missing. If they are true, give the column's range under columns.ranges."
+        )
+    if quality.omitted:
+        yield (
+            f"The newest extract leaves out {counted(quality.omitted, 'decision')} that would "
+            'still count. Set source.mode to "full" to drop them, or to "increment" to keep them.'
+        )
     for column, first, last, count in quality.unavailable.itertuples(index=False):
         yield (
             f"The column {column} is not there for {counted(count, 'decision')} "
