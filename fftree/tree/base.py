@@ -1,51 +1,65 @@
 """What the tree and the forest share: their parameters' meaning, their input and their gaps."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted
 
 from fftree.tree.binning import bin_table
-from fftree.tree.columns import Column, Feature, Table, check_aligned
+from fftree.tree.columns import ColumnValues, InputTable, check_aligned
 from fftree.tree.criteria import Constraint, Gap, read_constraints
 from fftree.tree.errors import ConstraintWarning
-from fftree.tree.groups import (
-    copies_of,
-    count_groups,
-    exemptions_of,
-    read_attributes,
-    sensitive_table,
-    unnamed,
-)
-from fftree.tree.grower import Growth, Sample
+from fftree.tree.groups import copies_of, read_attributes, read_groups, sensitive_table, unnamed
+from fftree.tree.grower import GrowthParams, TrainingRows
 from fftree.tree.histogram import lay_out
-from fftree.tree.limits import Budget
-from fftree.tree.predictor import Router
+from fftree.tree.limits import TreeLimits
+from fftree.tree.predictor import FitSchema, Router
 from fftree.tree.runtime import Array, Workers
+from fftree.tree.search import FitProblem
 from fftree.tree.splitting import make_rules
 from fftree.tree.targets import read_labels, read_weights
 
-SHARE = Interval(Real, 0, 1, closed="both")
-COUNT = Interval(Integral, 1, None, closed="left")
+_SHARE, _COUNT, _DICT, _NONE = "a number in [0, 1]", "a whole number from 1", "a dict", "None"
+_KINDS: dict[str, Callable[[Any], bool]] = {
+    _SHARE: lambda x: isinstance(x, Real) and 0 <= float(x) <= 1,
+    _COUNT: lambda x: isinstance(x, Integral) and int(x) >= 1,
+    _DICT: lambda x: isinstance(x, Mapping),
+    _NONE: lambda x: x is None,
+    "a number in (0, 1]": lambda x: isinstance(x, Real) and 0 < float(x) <= 1,
+    "a number from 0": lambda x: isinstance(x, Real) and 0 <= float(x) < np.inf,
+    "a whole number": lambda x: isinstance(x, Integral),
+    "a name or a list": lambda x: isinstance(x, Iterable),
+    "a boolean": lambda x: isinstance(x, bool | np.bool_),
+    "'match'": lambda x: isinstance(x, str) and x == "match",
+    "'sqrt'": lambda x: isinstance(x, str) and x == "sqrt",
+}
+_ALLOWED = {
+    "criteria": ["a name or a list"],
+    "delta": [_SHARE, _DICT, _NONE],
+    "max_gap": [_SHARE, _DICT, _NONE],
+    "max_depth": [_COUNT, _NONE],
+    "min_samples_leaf": [_COUNT],
+    "min_group_size": [_COUNT],
+    "min_group_total": [_COUNT],
+    "min_approval_ratio": [_SHARE, _NONE],
+    "approval_rate": [_SHARE, "'match'", _NONE],
+    "approval_rate_tolerance": [_SHARE],
+    "search_steps": [_COUNT, _NONE],
+    "ccp_alpha": ["a number from 0"],
+    "n_jobs": ["a whole number", _NONE],
+    "n_estimators": [_COUNT],
+    "max_features": [_COUNT, "a number in (0, 1]", "'sqrt'", _NONE],
+    "bootstrap": ["a boolean"],
+}
 
 # These treat the two labels alike, so it does not matter which is the positive one.
 _SYMMETRIC = {"demographic_parity", "equalized_odds", "sufficiency"}
-
-
-class Training(NamedTuple):
-    table: Table
-    keep: Array | None  # The table's rows that are in the sample; None for all.
-    sample: Sample
-    growth: Growth
-    budget: Budget
-
 
 Limit = float | Mapping[Any, float | None] | None
 
@@ -54,29 +68,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     # Routed by default: a pipeline that dropped the groups would fit with no constraint.
     __metadata_request__fit: ClassVar = {"sensitive_features": True}
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "criteria": [str, "array-like"],
-        "delta": [SHARE, Mapping, None],
-        "max_gap": [SHARE, Mapping, None],
-        "max_depth": [COUNT, None],
-        "min_samples_leaf": [COUNT],
-        "min_group_size": [COUNT],
-        "min_group_total": [COUNT],
-        "min_approval_ratio": [SHARE, None],
-        "approval_rate": [SHARE, StrOptions({"match"}), None],
-        "approval_rate_tolerance": [SHARE],
-        "search_steps": [COUNT, None],
-        "ccp_alpha": [Interval(Real, 0, None, closed="left")],
-        "n_jobs": [Integral, None],
-    }
-
     classes_: Array
-    n_features_in_: int
-    excluded_features_: tuple[str, ...]
-    _features: tuple[Feature, ...]
-    _constraints: tuple[Constraint, ...]
-    _positive: int  # The positive class's position in `classes_`.
-    _is_named: bool
+    _schema: FitSchema
     _approved: Array  # [cell]: the training weight that is predicted positive
     _totals: Array  # [cell]
     _router: Router
@@ -96,80 +89,70 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if name.endswith("_") and not name.startswith("_"):
                 delattr(self, name)
         self._fitted_params = self.get_params(deep=False)
-        constraints, owner = self._parameter_constraints, type(self).__name__
-        validate_parameter_constraints(constraints, self._fitted_params, owner)
+        for name, value in self._fitted_params.items():
+            if (kinds := _ALLOWED.get(name)) and not any(_KINDS[kind](value) for kind in kinds):
+                raise ValueError(f"The {name!r} parameter is {value!r}. Use {' or '.join(kinds)}.")
         check_aligned(X=X, y=y, sample_weight=sample_weight, sensitive_features=sensitive_features)
-        table = Table(X)
-        classes, self._positive, labels = read_labels(y, table.n_rows, self.pos_label)
+        table = InputTable(X)
+        classes, positive, labels = read_labels(y, table.n_rows, self.pos_label)
         weights, keep = read_weights(sample_weight, table.n_rows)
         sensitive = None
         if sensitive_features is not None:
             sensitive = sensitive_table(sensitive_features, table.n_rows)
 
         n_values = table.n_rows * len(table.names)
-        with Workers(self.n_jobs, self._passes() * n_values) as workers:
+        n_passes = 3 * int(getattr(self, "n_estimators", 1))  # A judgement of what growing costs.
+        with Workers(self.n_jobs, n_passes * n_values) as workers:
             readers = workers.given(n_values)
-            attributes, groups = read_attributes(
-                sensitive, self.reference, self.exempt_groups, self.min_group_total, keep, readers
-            )
-            self._constraints = read_constraints(
-                self.criteria, self.delta, self.max_gap, attributes
-            )
-            self._check_request(classes)
+            attributes, groups = read_attributes(sensitive, self._fitted_params, keep, readers)
+            constraints = read_constraints(self.criteria, self.delta, self.max_gap, attributes)
+            self._check_request(classes, constraints)
+            excluded = copies_of(sensitive, table)
             if keep is not None:
+                table.keep_only(keep)
                 labels, groups = labels[keep], [codes[keep] for codes in groups]
             layout, codes = lay_out(labels, attributes, groups, is_weighted=len(weights) > 0)
             del groups
-            excluded = copies_of(sensitive, table)
-            bins = bin_table(table, excluded, keep, readers)
-            sample = Sample(bins, np.arange(len(labels), dtype=np.uint32), layout, codes, weights)
-            rules = make_rules(
-                self._constraints,
-                count_groups(attributes),
-                self.min_group_size,
-                self.min_samples_leaf,
-            )
-            budget = Budget(
-                self._constraints,
-                self.min_approval_ratio,
-                self.approval_rate,
-                self.approval_rate_tolerance,
-            )
-            self._features, self._is_named = bins.features, table.is_named
-            growth = Growth(rules, self.max_depth, self.ccp_alpha)
-            self._fit(Training(table, keep, sample, growth, budget), workers)
+            features, bins = bin_table(table, excluded, readers)
+            names = tuple(table.names[at] for at in sorted(excluded))
+            schema = FitSchema(classes, positive, features, table.is_named, names, constraints)
+            self._schema, rows = schema, np.arange(len(labels), dtype=np.uint32)
+            sample = TrainingRows(bins, rows, layout, codes, weights)
+            self._fit(self._problem(sample), table, workers)
 
-        self.excluded_features_ = tuple(table.names[at] for at in sorted(excluded))
-        self._set_fitted(classes)
+        self._set_fitted(schema)
         self._warn_of_idle_constraints()
         return self
 
-    def _passes(self) -> int:
-        """What growing costs, in passes over the table. It decides the number of threads."""
-        return 3
+    def _problem(self, sample: TrainingRows) -> FitProblem:
+        constraints, n_groups = self._schema.constraints, sample.layout.n_cells // 2
+        rules = make_rules(constraints, n_groups, self.min_group_size, self.min_samples_leaf)
+        growth = GrowthParams(rules, self.max_depth, self.ccp_alpha)
+        band = self.approval_rate, self.approval_rate_tolerance
+        limits = TreeLimits(constraints, self.min_approval_ratio, *band)
+        # By default 256 leaves over all the trees, a figure tuned with search.py's constants.
+        steps = int(self.search_steps or 256 // 2 ** min(max(self.max_depth or 6, 2), 6))
+        return FitProblem(sample, growth, limits, steps)
 
-    def _search_steps(self) -> int:
-        """By default, trees with room for 256 leaves between them: shallow ones are cheap."""
-        return int(self.search_steps or 256 // 2 ** min(max(self.max_depth or 6, 2), 6))
-
-    def _fit(self, training: Training, workers: Workers) -> None:
+    def _fit(self, problem: FitProblem, table: InputTable, workers: Workers) -> None:
         raise NotImplementedError
 
-    def _set_fitted(self, classes: Array) -> None:
-        self.classes_, self.n_features_in_ = classes, len(self._features)
-        if self._is_named:
-            self.feature_names_in_ = np.array([f.name for f in self._features], dtype=object)
+    def _set_fitted(self, schema: FitSchema) -> None:
+        self._schema, self.classes_ = schema, schema.classes
+        self.n_features_in_, self.excluded_features_ = len(schema.features), schema.excluded
+        if schema.is_named:
+            self.feature_names_in_ = np.array([f.name for f in schema.features], dtype=object)
 
-    def _check_request(self, classes: Array) -> None:
+    def _check_request(self, classes: Array, constraints: Sequence[Constraint]) -> None:
         has_ratio = self.min_approval_ratio is not None
-        if not self._constraints and (has_ratio or self.max_gap is not None):
+        if not constraints and (has_ratio or self.max_gap is not None):
             raise ValueError(
                 "max_gap and min_approval_ratio compare groups. Pass sensitive_features to fit."
             )
         has_rate = isinstance(self.approval_rate, Real)
         if has_rate and len(classes) == 1:
             raise ValueError(f"y has one class only, {classes[0]!r}. Drop approval_rate.")
-        one_sided = {constraint.criterion for constraint in self._constraints} - _SYMMETRIC
+        one_sided = {constraint.criterion for constraint in constraints} - _SYMMETRIC
         if (has_ratio or has_rate or one_sided) and self._is_undirected(classes):
             raise ValueError(
                 f"These settings depend on which of {classes.tolist()} is the favourable label. "
@@ -186,9 +169,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             check_is_fitted(self)
 
     def _warn_of_idle_constraints(self) -> None:
-        if not self._constraints and self.delta is not None:
+        if not self._schema.constraints and self.delta is not None:
             warn("fit got no sensitive_features, so delta limits nothing. Pass them or delta=None.")
-        for constraint, gap in zip(self._constraints, self.gaps_, strict=True):
+        for constraint, gap in zip(self._schema.constraints, self.gaps_, strict=True):
             limits = constraint.delta, constraint.max_gap, self.min_approval_ratio
             if not gap.groups and limits != (None, None, None):
                 warn(
@@ -196,10 +179,10 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                     "that limits nothing. Check the column, exempt_groups and min_group_total."
                 )
 
-    def _columns(self, table: Table) -> list[Column]:
+    def _columns(self, table: InputTable) -> list[ColumnValues]:
         """The columns that prediction reads, matched by name where both tables have names."""
         names = self._router.names
-        if self._is_named and table.is_named and table.names != names:
+        if self._schema.is_named and table.is_named and table.names != names:
             places = {name: at for at, name in enumerate(table.names)}
             absent = [n for n in names if n not in places and n not in self.excluded_features_]
             if absent:
@@ -212,12 +195,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         return [table.column(at) for at in self._router.used]
 
-    def _labels(self, is_positive: Array) -> Array:
-        return np.asarray(self.classes_.take(is_positive == self._positive, mode="clip"))
-
     def _both_probabilities(self, positive: Array) -> Array:
-        pair: Sequence[Array] = (1 - positive, positive)
-        return np.stack(pair if self._positive else pair[::-1], axis=1)[:, : len(self.classes_)]
+        pair = (1 - positive, positive) if self._schema.positive else (positive, 1 - positive)
+        return np.stack(pair, axis=1)[:, : len(self.classes_)]
 
     def measure_gaps(
         self, X: Any, y: Any, sensitive_features: Any, sample_weight: Any = None
@@ -225,7 +205,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """As `gaps_`, on other rows. Groups that were exempt in training are exempt here."""
         self._check_fitted()
         check_aligned(X=X, y=y, sample_weight=sample_weight, sensitive_features=sensitive_features)
-        favourable = self._labels(np.array(True)).item()
+        favourable = self._schema.labels(np.array(True)).item()
         is_approved = self.predict(X) == favourable
         n_rows = len(is_approved)
         labels = np.asarray(y).reshape(-1)
@@ -235,28 +215,21 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rows = slice(None) if keep is None else keep
         outcomes = (2 * is_approved + (labels == favourable))[rows]
         table = sensitive_table(sensitive_features, n_rows)
-        attributes, groups = read_attributes(table, None, None, 1, keep, Workers())
-        names = list(dict.fromkeys(constraint.attribute.name for constraint in self._constraints))
+        names = list(dict.fromkeys(c.attribute.name for c in self._schema.constraints))
         if not names:
-            raise ValueError(
-                "fit got no sensitive_features, so there are no gaps. Pass them to it."
-            )
+            raise ValueError("fit got no sensitive_features, so there are no gaps. Pass some.")
         was_unnamed = names == unnamed(len(names))
         if (was_unnamed or not table.titles) and len(names) == len(table.names):
             table.names = names  # Without names on both sides, columns match by position.
-        gaps = []
-        for constraint in self._constraints:
+        gaps, exempt = [], self._fitted_params["exempt_groups"]
+        for constraint in self._schema.constraints:
             name = constraint.attribute.name
             if name not in table.names:
                 raise ValueError(f"sensitive_features lacks {name!r}. Add it.")
-            at = table.names.index(name)
-            exempt = exemptions_of(name, self._fitted_params["exempt_groups"])
-            attribute = constraint.attribute.with_groups(attributes[at].groups, exempt)
-            counts = np.bincount(
-                4 * groups[at][rows] + outcomes,
-                weights if len(weights) else None,
-                minlength=4 * len(attribute.groups),
-            ).reshape(-1, 2, 2)
+            groups, _, codes = read_groups(table, name, keep)
+            attribute = constraint.attribute.with_groups(groups, exempt)
+            cells, amounts = 4 * codes[rows] + outcomes, weights if len(weights) else None
+            counts = np.bincount(cells, amounts, minlength=4 * len(groups)).reshape(-1, 2, 2)
             here = replace(constraint, attribute=attribute)
             gaps.append(here.measure(counts[:, 1], counts.sum(axis=1), True, constraint.max_gap))
         return tuple(gaps)
@@ -265,8 +238,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def gaps_(self) -> tuple[Gap, ...]:
         """The gaps of the decisions on the training rows, for each attribute and criterion."""
         self._check_fitted()
-        approved, totals = self._approved.reshape(-1, 2), self._totals.reshape(-1, 2)
-        return tuple(c.measure(approved, totals, True, c.max_gap) for c in self._constraints)
+        return self._schema.gaps(self._approved, self._totals)
 
     @property
     def approval_rate_(self) -> float:

@@ -1,28 +1,30 @@
-"""Columns as one byte a value, cut at thresholds that read well."""
+"""Columns as one byte a value, cut at thresholds that read well.
+
+Numbers are cut at quantiles of a sample, as in scikit-learn's histogram gradient boosting. Each
+edge is then the roundest number between the two values that it separates.
+"""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fftree.tree import columns
-from fftree.tree.columns import Column, Feature, Table, Value
+from fftree.tree.columns import ColumnValues, Feature, InputTable, Value
 from fftree.tree.runtime import ZERO, Array, Workers, helper, kernel
 
 MAX_BINS = 255  # A byte's last value is kept for missing.
-_SAMPLE_ROWS = 16_384
-_CHUNK_ROWS = 65_536
-_GRID = 2048
+_SAMPLE_ROWS = 16_384  # A judgement: 64 sampled rows for each quantile.
+_CHUNK_ROWS, _GRID = 65_536, 2048  # Judgements, sized to stay in cache. No result depends on them.
 _POWERS = np.array([float(f"1e{power}") for power in range(300)])
 _LARGEST = float(np.finfo(np.float64).max)
 
 
-@dataclass(frozen=True)
-class Bins:
+class FeatureBins(NamedTuple):
     """A binned table. A feature's missing values are in bin `n_bins`, just past its other bins."""
 
-    features: tuple[Feature, ...]
     codes: Array  # [feature, row]
     n_bins: Array  # [feature]; 0 for a feature that must not be split on
     is_categorical: Array  # [feature]
@@ -30,10 +32,11 @@ class Bins:
     centres: Array  # [feature, bin]: a value typical of the bin
 
 
-def bin_table(table: Table, excluded: set[int], keep: Array | None, workers: Workers) -> Bins:
-    """Bin all columns but the excluded. Rows outside `keep` are left out."""
-    n_rows = table.n_rows if keep is None else int(keep.sum())
-    width = len(table.names)
+def bin_table(
+    table: InputTable, excluded: set[int], workers: Workers
+) -> tuple[tuple[Feature, ...], FeatureBins]:
+    """Bin all columns but the excluded."""
+    n_rows, width = table.n_rows, len(table.names)
     codes = np.empty((width, n_rows), dtype=np.uint8)
     n_bins = np.zeros(width, dtype=np.int64)
     edges, centres = np.full((2, width, MAX_BINS + 1), np.nan)
@@ -45,10 +48,7 @@ def bin_table(table: Table, excluded: set[int], keep: Array | None, workers: Wor
         name = table.names[index]
         if index in excluded:
             return Feature(name)
-        column, out = table.column(index), codes[index]
-        if keep is not None:
-            column = column[keep]
-        feature = Feature(name)
+        column, out, feature = table.column(index), codes[index], Feature(name)
         if not columns.holds_numbers(column, name):
             value_codes, distinct = columns.factorize(column)
             placeholders = columns.find_placeholders(column, distinct)
@@ -65,10 +65,10 @@ def bin_table(table: Table, excluded: set[int], keep: Array | None, workers: Wor
 
     features = tuple(workers.map(bin_column, range(width)))
     is_categorical = np.array([feature.categories is not None for feature in features])
-    return Bins(features, codes, n_bins, is_categorical, edges, centres)
+    return features, FeatureBins(codes, n_bins, is_categorical, edges, centres)
 
 
-def _check_precision(column: Column, values: Array, name: str) -> None:
+def _check_precision(column: ColumnValues, values: Array, name: str) -> None:
     """Refuse a column whose few values would each be due a bin, but merge as floats."""
     n_floats = pd.Series(values, dtype=np.float64).nunique()
     if n_floats <= MAX_BINS and n_floats < pd.Series(column).nunique():
@@ -123,7 +123,7 @@ def _bin_numbers(
     for start in range(0, len(values), _CHUNK_ROWS):
         part = slice(start, start + _CHUNK_ROWS)
         chunk = np.ascontiguousarray(values[part], dtype=np.float64)
-        chunk.setflags(write=False)  # As some input is: one type, one compilation.
+        chunk.setflags(write=False)  # Some input is read-only; this spares a second compilation.
         _find_bins(chunk, edges[: count - 1], out[part])
         if may_miss and _any_differs(chunk, centres[:count], out[part]):
             # The sample missed a rare value, which may be due a threshold of its own.
@@ -163,7 +163,7 @@ def _keep_quantiles(distinct: Array, counts: Array) -> int:
     cap = total = ZERO
     for count in counts:
         total += count
-    for _ in range(6):
+    for _ in range(6):  # Capping lowers the total, and so the cap. Six rounds is a judgement.
         cap = -(-3 * total // (MAX_BINS - 1))
         uncapped, total = total, ZERO
         for count in counts:
@@ -223,14 +223,14 @@ def _find_bins(values: Array, edges: Array, out: Array) -> None:
         first[cell] = 0
     for edge in edges:
         first[_grid_cell(edge, origin, scale)] += 1
-    passed = crowd = ZERO
+    passed = max_per_cell = ZERO
     for cell in range(_GRID + 1):
         inside = int(first[cell])
         first[cell] = passed
-        passed, crowd = passed + inside, max(crowd, inside)
+        passed, max_per_cell = passed + inside, max(max_per_cell, inside)
     first[_GRID + 1] = n_edges + 1
     longest = 1
-    while 2 * longest <= crowd:
+    while 2 * longest <= max_per_cell:
         longest *= 2
 
     found = np.empty(1024, dtype=np.uint32)

@@ -7,15 +7,13 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from fftree.tree import export, storage
-from fftree.tree.base import FairClassifier, Limit, Training, warn
-from fftree.tree.budget import grow_within
-from fftree.tree.columns import Feature, Table
-from fftree.tree.criteria import Constraint
+from fftree.tree.base import FairClassifier, Limit, warn
+from fftree.tree.columns import InputTable
 from fftree.tree.grower import grow, unconstrained
-from fftree.tree.limits import Budget
-from fftree.tree.predictor import Router, Tree, break_ties
-from fftree.tree.rules import Node, Reading, depth_first
+from fftree.tree.predictor import FitSchema, FittedTree, Router, break_ties
+from fftree.tree.rules import Node, NodeBuilder, depth_first
 from fftree.tree.runtime import Array, Workers
+from fftree.tree.search import FitProblem, fit_tree
 
 
 class FFTreeClassifier(FairClassifier):
@@ -44,7 +42,7 @@ class FFTreeClassifier(FairClassifier):
     """
 
     blocked_by_: tuple[str, ...]
-    _tree: Tree
+    _tree: FittedTree
 
     def __init__(
         self,
@@ -68,19 +66,14 @@ class FFTreeClassifier(FairClassifier):
     ) -> None:
         self._store(locals())
 
-    def _fit(self, training: Training, workers: Workers) -> None:
-        _, _, sample, growth, budget = training
-        decisions = None
-        if budget.is_set:
-            grown, decisions = grow_within(sample, growth, budget, self._search_steps(), workers)
-        else:
-            grown = grow(sample, growth, workers)
-        self._set_tree(Tree.from_grown(grown, sample.bins, decisions))
+    def _fit(self, problem: FitProblem, table: InputTable, workers: Workers) -> None:
+        sample, growth, limits, _ = problem
+        self._set_tree(fit_tree(problem, workers))
         self.blocked_by_ = ()
-        if _richness(self._tree) < 2 and (budget.is_set or len(growth.rules.deltas)):
-            free = Tree.from_grown(grow(sample, unconstrained(growth), workers), sample.bins)
-            if _richness(free) > (1 if budget.is_set else _richness(self._tree)):
-                self.blocked_by_ = self._blockers(free, budget)
+        if _richness(self._tree) < 2 and (limits.is_set or len(growth.rules.deltas)):
+            free = FittedTree.from_binned(grow(sample, unconstrained(growth), workers), sample.bins)
+            if _richness(free) > (1 if limits.is_set else _richness(self._tree)):
+                self.blocked_by_ = self._blockers(free)
         if self.blocked_by_:
             warn(
                 "The tree gives everyone the same decision. It was blocked by "
@@ -88,33 +81,26 @@ class FFTreeClassifier(FairClassifier):
                 "min_group_total or min_group_size."
             )
 
-    def _blockers(self, free: Tree, budget: Budget) -> tuple[str, ...]:
+    def _blockers(self, free: FittedTree) -> tuple[str, ...]:
         """The limits that the unconstrained tree breaks, at a first split or as a whole."""
-        reading = Reading(free, self._features, self._constraints, (0, 1), self.min_group_size)
         found: list[str] = []
-        for node in reading.nodes():
+        for node in NodeBuilder(free, self._schema, self.min_group_size).nodes():
             found = found or [
                 f"delta={gap.limit} ({gap.text}, at the best split, on {node.feature})"
                 for gap in node.gaps
                 if gap.is_past_limit
             ]
-        approved, totals = (weights.reshape(-1, 2) for weights in _outcome(free))
-        whole = (c.measure(approved, totals, True, c.max_gap) for c in self._constraints)
+        whole = self._schema.gaps(*_outcome(free))
         found += [f"max_gap={g.limit} ({g.text}, without limits)" for g in whole if g.is_past_limit]
-        others = {"min_approval_ratio": budget.min_approval_ratio}
-        found = found or [
-            f"{name}={value}"
-            for name, value in (others | {"approval_rate": budget.approval_rate}).items()
-            if value is not None
-        ]
-        return tuple(found)
+        others = {name: getattr(self, name) for name in ("min_approval_ratio", "approval_rate")}
+        return tuple(found or (f"{name}={x}" for name, x in others.items() if x is not None))
 
-    def _set_tree(self, tree: Tree) -> None:
-        self._tree, self._router = tree, Router([tree], self._features)
+    def _set_tree(self, tree: FittedTree) -> None:
+        self._tree, self._router = tree, Router([tree], self._schema.features)
         self._approved, self._totals = _outcome(tree)
 
     def _look_up(self, X: Any, by_node: Array) -> Array:
-        table = Table(X)
+        table = InputTable(X)
         out = np.empty((table.n_rows, *by_node.shape[1:]), dtype=by_node.dtype)
 
         def receive(_: int, rows: slice, leaves: Array) -> None:
@@ -131,14 +117,13 @@ class FFTreeClassifier(FairClassifier):
 
     def predict(self, X: Any) -> Array:
         self._check_fitted()
-        return self._look_up(X, self._labels(self._tree.decisions))
+        return self._look_up(X, self._schema.labels(self._tree.decisions))
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's share of the leaf's training weight, even where a limit overruled it."""
         self._check_fitted()
-        return self._look_up(
-            X, self._both_probabilities(break_ties(self._tree.positive_rates, self._tree.decisions))
-        )
+        rates = break_ties(self._tree.positive_rates, self._tree.decisions)
+        return self._look_up(X, self._both_probabilities(rates))
 
     def get_depth(self) -> int:
         self._check_fitted()
@@ -158,11 +143,7 @@ class FFTreeClassifier(FairClassifier):
     def nodes_(self) -> tuple[Node, ...]:
         """Every node, level by level from the root."""
         self._check_fitted()
-        negative, positive = self._labels(np.array([False, True])).tolist()
-        size = self._fitted_params["min_group_size"]
-        return Reading(
-            self._tree, self._features, self._constraints, (negative, positive), size
-        ).nodes()
+        return NodeBuilder(self._tree, self._schema, self._fitted_params["min_group_size"]).nodes()
 
     @property
     def leaves_(self) -> tuple[Node, ...]:
@@ -171,11 +152,11 @@ class FFTreeClassifier(FairClassifier):
 
     def to_text(self) -> str:
         """The tree as indented rules, with each split's gaps and the groups checked."""
-        return export.as_text(self.nodes_, positive=self.classes_[self._positive])
+        return export.as_text(self.nodes_, self.classes_[self._schema.positive])
 
     def to_svg(self) -> str:
         """The tree as a diagram."""
-        return export.as_svg(self.nodes_, positive=self.classes_[self._positive])
+        return export.as_svg(self.nodes_, self.classes_[self._schema.positive])
 
     def to_sql(self) -> str:
         """A SQL CASE expression that gives the same labels as `predict`."""
@@ -184,62 +165,29 @@ class FFTreeClassifier(FairClassifier):
     def to_json(self) -> str:
         """The fitted tree and its parameters, for `from_json`."""
         self._check_fitted()
-        return storage.dump(
-            storage.Stored(
-                self._fitted_params,
-                self.classes_,
-                self._positive,
-                self._features,
-                self._is_named,
-                self.excluded_features_,
-                self._constraints,
-                self.blocked_by_,
-                self._tree,
-            )
-        )
+        return storage.dump(self._fitted_params, self._schema, self._tree, self.blocked_by_)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        stored = storage.load(text)
-        model: Self = cls().set_params(**stored.parameters)
-        model._adopt(
-            stored.tree,
-            stored.features,
-            stored.classes,
-            stored.positive,
-            stored.constraints,
-            stored.is_named,
-            stored.excluded,
-        )
-        model.blocked_by_ = stored.blocked_by
-        return model
+        parameters, schema, tree, blocked_by = storage.load(text)
+        model: Self = cls().set_params(**parameters)
+        return model._adopt(schema, tree, blocked_by)
 
-    def _adopt(
-        self,
-        tree: Tree,
-        features: tuple[Feature, ...],
-        classes: Array,
-        positive: int = 1,
-        constraints: tuple[Constraint, ...] = (),
-        is_named: bool = False,
-        excluded: tuple[str, ...] = (),
-    ) -> Self:
+    def _adopt(self, schema: FitSchema, tree: FittedTree, blocked_by: tuple[str, ...] = ()) -> Self:
         """Become a tree that was fitted elsewhere."""
-        self._features, self._positive, self._constraints = features, positive, constraints
-        self._is_named, self.excluded_features_, self.blocked_by_ = is_named, excluded, ()
-        self._fitted_params = self.get_params(deep=False)
+        self._fitted_params, self.blocked_by_ = self.get_params(deep=False), blocked_by
+        self._set_fitted(schema)
         self._set_tree(tree)
-        self._set_fitted(classes)
         return self
 
 
-def _outcome(tree: Tree) -> tuple[Array, Array]:
+def _outcome(tree: FittedTree) -> tuple[Array, Array]:
     """Each cell's weight in the leaves that predict positive, and in all of them."""
     weights, is_leaf = tree.counts[:, 1], tree.left < 0
     approved = weights[is_leaf & tree.decisions].sum(axis=0)
     return approved, approved + weights[is_leaf & ~tree.decisions].sum(axis=0)
 
 
-def _richness(tree: Tree) -> int:
+def _richness(tree: FittedTree) -> int:
     """0 for a single leaf, 1 for several with one decision, 2 for a tree that makes both."""
     return 0 if len(tree.left) == 1 else len(set(tree.decisions[tree.left < 0].tolist()))

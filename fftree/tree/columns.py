@@ -19,7 +19,7 @@ from sklearn.utils import check_array
 
 from fftree.tree.runtime import Array
 
-Column: TypeAlias = ExtensionArray | Array
+ColumnValues: TypeAlias = ExtensionArray | Array
 Value: TypeAlias = str | int | float | bool
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
@@ -64,38 +64,39 @@ def _fold(value: Value) -> str:
     return str(value).strip(" ").lower()  # As SQL's LOWER(TRIM(value)), which `to_sql` writes.
 
 
-class Table:
+class InputTable:
     """Named columns of one length, read without copying."""
 
     def __init__(self, data: Any) -> None:
         if not isinstance(data, pd.DataFrame) and hasattr(data, "to_pandas"):
             data = data.to_pandas()
         self.is_named = isinstance(data, pd.DataFrame)
-        if self.is_named:
-            if 0 in data.shape:
-                raise ValueError(f"The table is empty (shape={data.shape}). Pass rows and columns.")
-            self._labels = data.columns.tolist()
-            self.names = list(map(str, self._labels))
-            if len(set(self.names)) < len(self.names):
-                repeated = Counter(self.names).most_common(1)[0][0]
-                raise ValueError(f"Several columns are named {repeated!r}. Rename or drop one.")
-        else:
-            data = _as_matrix(data)
-            self._labels = []
-            self.names = [f"x{index}" for index in range(data.shape[1])]
-        self._data = data
-        self.n_rows = len(data)
+        data = data if self.is_named else _as_matrix(data)
+        if 0 in data.shape:
+            raise ValueError(f"The table is empty (shape={data.shape}). Pass rows and columns.")
+        self._labels = data.columns.tolist() if self.is_named else []
+        self.names = list(map(str, self._labels)) or [f"x{at}" for at in range(data.shape[1])]
+        if len(set(self.names)) < len(self.names):
+            repeated = Counter(self.names).most_common(1)[0][0]
+            raise ValueError(f"Several columns are named {repeated!r}. Rename or drop one.")
+        self._data, self.n_rows = data, len(data)
+        self._keep: Array | None = None
+
+    def keep_only(self, keep: Array) -> None:
+        """Leave the unmarked rows out of every column from now on."""
+        self._keep, self.n_rows = keep, int(keep.sum())
 
     @property
     def titles(self) -> set[str]:
         """The names that a user gave. Numbered columns name nothing."""
         return {label for label in self._labels if isinstance(label, str)}
 
-    def column(self, index: int) -> Column:
-        # The public ways build a Series, which takes longer than predicting a thousand rows.
+    def column(self, index: int) -> ColumnValues:
+        # The public ways build a Series, which triples the time to predict a thousand rows.
+        # This one is private to pandas, whose version pyproject.toml caps.
         data = self._data
-        column: Column = data._get_column_array(index) if self.is_named else data[:, index]
-        return column
+        column: ColumnValues = data._get_column_array(index) if self.is_named else data[:, index]
+        return column if self._keep is None else column[self._keep]
 
 
 def _as_matrix(data: Any) -> Any:
@@ -132,7 +133,7 @@ def check_aligned(**inputs: Any) -> None:
             )
 
 
-def holds_numbers(column: Column, name: str) -> bool:
+def holds_numbers(column: ColumnValues, name: str) -> bool:
     """Whether a column is split at thresholds rather than into sets."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return False
@@ -161,7 +162,7 @@ def _is_missing(value: Any, name: str) -> bool:
     return bool(pd.isna(value))
 
 
-def find_placeholders(column: Column, values: Sequence[Value]) -> tuple[str, ...] | None:
+def find_placeholders(column: ColumnValues, values: Sequence[Value]) -> tuple[str, ...] | None:
     """The words among a text column's distinct values if it is one of numbers, or else None."""
     if len(values) <= _MAX_CODES or isinstance(column, pd.Categorical):
         return None
@@ -174,7 +175,7 @@ def find_placeholders(column: Column, values: Sequence[Value]) -> tuple[str, ...
     return tuple(sorted(text for text in texts if not re.search(r"\d", text)))
 
 
-def numbers(column: Column, feature: Feature) -> Array:
+def numbers(column: ColumnValues, feature: Feature) -> Array:
     """A column as NumPy numbers with NaN for missing; plain NumPy columns are not copied."""
     if isinstance(column, np.ndarray) and column.dtype.kind in "iufb":
         return column
@@ -194,7 +195,7 @@ def numbers(column: Column, feature: Feature) -> Array:
         ) from None
 
 
-def factorize(column: Column) -> tuple[Array, list[Value]]:
+def factorize(column: ColumnValues) -> tuple[Array, list[Value]]:
     """Codes (-1 for missing) and the values that they stand for, some perhaps unused."""
     if isinstance(column, pd.Categorical):
         codes, values = column.codes, column.categories.tolist()

@@ -1,4 +1,8 @@
-"""The six fairness criteria: what each compares, its limits, and gaps measured from counts."""
+"""The six fairness criteria: what each compares, its limits, and gaps measured from counts.
+
+gap = max |rate(g) - rate(h)| over compared groups, with h the reference if there is one. The rates
+are those of independence, separation and sufficiency in Castelnovo (IJCAI 2022), Table 1.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,17 +12,17 @@ from typing import Any
 import numpy as np
 
 from fftree.tree.columns import Value
-from fftree.tree.groups import Attribute
+from fftree.tree.groups import GroupAttribute
 from fftree.tree.runtime import Array
 
 # The rates that criteria compare: P(Ŷ=1), that given Y=1, given Y=0; P(Y=1 given Ŷ=1), given Ŷ=0.
-SELECTED, TRUE_POSITIVE, FALSE_POSITIVE, PRECISION, OMISSION = range(5)
+SELECTED, TPR, FPR, PRECISION, OMISSION = range(5)
 
 RATES = {
     "demographic_parity": (SELECTED,),
-    "equal_opportunity": (TRUE_POSITIVE,),
-    "predictive_equality": (FALSE_POSITIVE,),
-    "equalized_odds": (TRUE_POSITIVE, FALSE_POSITIVE),
+    "equal_opportunity": (TPR,),
+    "predictive_equality": (FPR,),
+    "equalized_odds": (TPR, FPR),
     "predictive_parity": (PRECISION,),
     "sufficiency": (PRECISION, OMISSION),
 }
@@ -57,7 +61,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class Constraint:
-    attribute: Attribute
+    attribute: GroupAttribute
     criterion: str
     delta: float | None
     max_gap: float | None
@@ -93,7 +97,7 @@ def _rates(rate: int, chosen: Array, total: Array) -> Array:
 
 
 def read_constraints(
-    criteria: str | Sequence[str], delta: Any, max_gap: Any, attributes: Sequence[Attribute]
+    criteria: str | Sequence[str], delta: Any, max_gap: Any, attributes: Sequence[GroupAttribute]
 ) -> tuple[Constraint, ...]:
     names = list(dict.fromkeys([criteria] if isinstance(criteria, str) else criteria))
     if not names or not set(names) <= set(CRITERIA):
@@ -107,9 +111,7 @@ def read_constraints(
                 f"max_gap cannot limit {name!r}; it covers {list(CRITERIA[:4])}. Limit that "
                 f"criterion with delta, and give max_gap as a dict with {name!r}: None."
             )
-    return tuple(
-        Constraint(*pair, one, other) for pair, one, other in zip(pairs, deltas, gaps, strict=True)
-    )
+    return tuple(Constraint(*pair, deltas[at], gaps[at]) for at, pair in enumerate(pairs))
 
 
 def _limits(parameter: str, setting: Any, keys: list[tuple[str, str]]) -> list[float | None]:

@@ -90,11 +90,8 @@ def as_svg(nodes: Sequence[Node], positive: Any) -> str:
     ordered = depth_first(nodes)
     for at, node in enumerate(ordered):
         heading = _wrap(_heading(node))
-        details = [
-            line
-            for text in (_summary(node, positive), *(f"split: {g.text}" for g in node.gaps))
-            for line in _wrap(text)
-        ]
+        texts = _summary(node, positive), *(f"split: {gap.text}" for gap in node.gaps)
+        details = [line for text in texts for line in _wrap(text)]
         last = next(leaf for leaf in ordered[at:] if leaf.is_leaf)
         above = 0 if node.parent is None else tops[node.parent]
         x = _PADDING + node.depth * (_BOX_WIDTH + _BOX_GAP)
@@ -105,13 +102,8 @@ def as_svg(nodes: Sequence[Node], positive: Any) -> str:
         if node.parent is not None:
             path = f"M{x - _BOX_GAP} {above + _LINE}h{_BOX_GAP // 2}V{y + _LINE}H{x}"
             shapes.append(f'<path d="{path}" fill="none" stroke="#667"/>')
-        fill = (
-            "#f4f4f6"
-            if not node.is_leaf
-            else "#d9ebf7"
-            if node.prediction == positive
-            else "#fce5cd"
-        )
+        outcome = "#d9ebf7" if node.prediction == positive else "#fce5cd"
+        fill = outcome if node.is_leaf else "#f4f4f6"
         shapes.append(
             f'<rect x="{x}" y="{y}" width="{_BOX_WIDTH}" height="{height}" rx="4" '
             f'fill="{fill}" stroke="#667"/>'

@@ -4,23 +4,21 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from numbers import Real
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from fftree.tree.base import COUNT, FairClassifier, Limit, Training, warn
+from fftree.tree.base import FairClassifier, Limit, warn
 from fftree.tree.binning import bin_table
-from fftree.tree.budget import grow_within, priced_worth
 from fftree.tree.classifier import FFTreeClassifier
-from fftree.tree.columns import Column, Table
+from fftree.tree.columns import ColumnValues, InputTable
 from fftree.tree.grower import grow, unconstrained
-from fftree.tree.predictor import Router, Tree, break_ties
+from fftree.tree.predictor import FitSchema, FittedTree, Router, break_ties
 from fftree.tree.runtime import Array, Workers
+from fftree.tree.search import FitProblem, fit_tree, lagrangian_reward
 
-_HEAD_DEPTH = 6
+_HEAD_DEPTH = 6  # Of the tree over the forest's scores. A judgement: a single tree's default.
 
 
 class FFForestClassifier(FairClassifier):
@@ -35,14 +33,6 @@ class FFForestClassifier(FairClassifier):
     n_estimators, max_features, bootstrap, random_state : as in scikit-learn's random forest.
     The others are `FFTreeClassifier`'s.
     """
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **FairClassifier._parameter_constraints,
-        "n_estimators": [COUNT],
-        "max_features": [COUNT, Interval(Real, 0, 1, closed="right"), StrOptions({"sqrt"}), None],
-        "bootstrap": ["boolean"],
-        "random_state": ["random_state"],
-    }
 
     def __init__(
         self,
@@ -70,46 +60,30 @@ class FFForestClassifier(FairClassifier):
     ) -> None:
         self._store(locals())
 
-    def _passes(self) -> int:
-        return super()._passes() * int(self.n_estimators)
-
-    def _fit(self, training: Training, workers: Workers) -> None:
-        table, keep, sample, growth, budget = training
-        worth = None
-        if budget.is_set:
-            worth = priced_worth(sample, growth, budget, self._search_steps(), workers)
+    def _fit(self, problem: FitProblem, table: InputTable, workers: Workers) -> None:
+        sample, growth, limits, _ = problem
+        cell_reward = lagrangian_reward(problem, workers) if limits.is_set else None
         width = int(np.count_nonzero(sample.bins.n_bins))
         n_rows, n_tried = len(sample.rows), self._features_per_node(width)
 
-        def grow_one(seed: int) -> Tree:
+        def grow_one(seed: int) -> FittedTree:
             rows = sample.rows
             if self.bootstrap:
                 draws = np.random.default_rng([seed, 1]).integers(n_rows, size=n_rows)
                 rows = np.sort(draws.astype(np.uint32))
             own = replace(growth, max_features=n_tried if n_tried < width else None, seed=seed)
-            grown = grow(replace(sample, rows=rows), own, Workers(), worth)
-            return Tree.from_grown(grown, sample.bins)
+            grown = grow(sample._replace(rows=rows), own, Workers(), cell_reward)
+            return FittedTree.from_binned(grown, sample.bins)
 
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)
         self._trees = workers.map(grow_one, seeds.tolist())
-        self._router = Router(self._trees, self._features)
-        # Each node's scores: its share of positives and, under limits, its mean priced worth.
-        self._scores = [np.stack([tree.positive_rates], axis=1) for tree in self._trees]
-        if worth is not None:
-            for at, tree in enumerate(self._trees):
-                weights = tree.counts[:, 1]
-                priced = (weights * worth).sum(axis=1) / weights[:, :2].sum(axis=1)
-                self._scores[at] = np.stack((tree.positive_rates, priced), axis=1)
-
-        columns = [table.column(at) for at in self._router.used]
-        scores = self._mean_scores(columns, table.n_rows, workers)
-        scores = scores if keep is None else scores[keep]
-        self._head: FFTreeClassifier | None = None
-        if budget.is_set:
-            self._fit_head(scores, training, workers)
+        self._router = Router(self._trees, self._schema.features)
+        self._scores = [_node_scores(tree, cell_reward) for tree in self._trees]
+        scores = self._mean_scores([table.column(at) for at in self._router.used], n_rows, workers)
+        self._head = _fit_head(scores, problem, workers) if limits.is_set else None
         approved = sample.rows[self._decide(scores)]
         self._approved, self._totals = sample.totals(approved), sample.totals(sample.rows)
-        is_constrained = budget.is_set or len(growth.rules.deltas)
+        is_constrained = limits.is_set or len(growth.rules.deltas)
         if is_constrained and len(approved) in (0, n_rows) and self._totals[:2].all():
             warn(
                 "The forest gives everyone the same decision. Fit an FFTreeClassifier with the "
@@ -122,17 +96,7 @@ class FFForestClassifier(FairClassifier):
             return int(wanted or width)
         return max(1, int(math.sqrt(width) if wanted == "sqrt" else wanted * width))
 
-    def _fit_head(self, scores: Array, training: Training, workers: Workers) -> None:
-        bins = bin_table(Table(scores), set(), None, workers)
-        sample = replace(training.sample, bins=bins)
-        growth = replace(unconstrained(training.growth), max_depth=_HEAD_DEPTH, ccp_alpha=0.0)
-        grown, decisions = grow_within(
-            sample, growth, training.budget, self._search_steps(), workers
-        )
-        head = Tree.from_grown(grown, bins, decisions)
-        self._head = FFTreeClassifier(n_jobs=1)._adopt(head, bins.features, np.array([False, True]))
-
-    def _mean_scores(self, columns: Sequence[Column], n_rows: int, workers: Workers) -> Array:
+    def _mean_scores(self, columns: Sequence[ColumnValues], n_rows: int, workers: Workers) -> Array:
         sums = np.zeros((n_rows, self._scores[0].shape[1]))
 
         def receive(tree: int, rows: slice, leaves: Array) -> None:
@@ -146,13 +110,13 @@ class FFForestClassifier(FairClassifier):
 
     def _score_rows(self, X: Any) -> Array:
         self._check_fitted()
-        table = Table(X)
+        table = InputTable(X)
         with Workers(self.n_jobs, 2 * table.n_rows * len(self._trees)) as workers:
             return self._mean_scores(self._columns(table), table.n_rows, workers)
 
     def predict(self, X: Any) -> Array:
         scores = self._score_rows(X)
-        return self._labels(self._decide(scores))
+        return self._schema.labels(self._decide(scores))
 
     def predict_proba(self, X: Any) -> Array:
         """The mean of the trees' probabilities, even where a limit overruled it."""
@@ -172,16 +136,24 @@ class FFForestClassifier(FairClassifier):
         self._check_fitted()
         shared = self._fitted_params.keys() & FFTreeClassifier().get_params().keys()
         shared -= {"max_gap", "min_approval_ratio", "approval_rate"}
-        constraints = tuple(replace(constraint, max_gap=None) for constraint in self._constraints)
-        return tuple(
-            FFTreeClassifier(**{name: self._fitted_params[name] for name in shared})._adopt(
-                tree,
-                self._features,
-                self.classes_,
-                self._positive,
-                constraints,
-                self._is_named,
-                self.excluded_features_,
-            )
-            for tree in self._trees
-        )
+        params = {name: self._fitted_params[name] for name in shared}
+        constraints = tuple(replace(one, max_gap=None) for one in self._schema.constraints)
+        schema = self._schema._replace(constraints=constraints)
+        return tuple(FFTreeClassifier(**params)._adopt(schema, tree) for tree in self._trees)
+
+
+def _node_scores(tree: FittedTree, cell_reward: Array | None) -> Array:
+    """Each node's share of positives and, under limits, its mean reward."""
+    scores, weights = [tree.positive_rates], tree.counts[:, 1]
+    if cell_reward is not None:
+        scores.append((weights * cell_reward).sum(axis=1) / weights[:, :2].sum(axis=1))
+    return np.stack(scores, axis=1)
+
+
+def _fit_head(scores: Array, problem: FitProblem, workers: Workers) -> FFTreeClassifier:
+    features, bins = bin_table(InputTable(scores), set(), workers)
+    sample = problem.sample._replace(bins=bins)
+    growth = replace(unconstrained(problem.growth), max_depth=_HEAD_DEPTH, ccp_alpha=0.0)
+    head = fit_tree(problem._replace(sample=sample, growth=growth), workers)
+    schema = FitSchema(np.array([False, True]), 1, features, False, (), ())
+    return FFTreeClassifier(n_jobs=1)._adopt(schema, head)

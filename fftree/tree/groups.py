@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 
 from fftree.tree.binning import count_codes, translate
-from fftree.tree.columns import Column, Table, Value, factorize, in_order, positions
+from fftree.tree.columns import ColumnValues, InputTable, Value, factorize, in_order, positions
 from fftree.tree.runtime import Array, Workers
 
 UNKNOWN = "Unknown"
-MAX_GROUPS = 1000
+MAX_GROUPS = 1000  # A judgement: more is likely a number or an id, and each adds to all histograms.
 
 
 @dataclass(frozen=True)
-class Attribute:
+class GroupAttribute:
     name: str
     groups: tuple[Value, ...]
     first: int  # The number of its first group.
@@ -31,22 +31,23 @@ class Attribute:
     def span(self) -> slice:
         return slice(self.first, self.first + len(self.groups))
 
-    def with_groups(self, groups: tuple[Value, ...], exempt: list[Any]) -> "Attribute":
+    def with_groups(self, groups: list[Value], exempt_groups: Any) -> "GroupAttribute":
         """The same reference and exemptions over other rows' groups, numbered from 0."""
         places = positions(groups, self.groups)
-        listed = positions(exempt, groups)
+        listed = positions(_exemptions_of(self.name, exempt_groups), groups)
         is_compared = tuple(
             new not in listed if old is None else self.is_compared[old]
             for new, old in enumerate(places)
         )
-        if self.reference is None:
-            return Attribute(self.name, groups, 0, None, is_compared)
-        if self.reference not in places:
-            return Attribute(self.name, groups, 0, None, (False,) * len(groups))
-        return Attribute(self.name, groups, 0, places.index(self.reference), is_compared)
+        base = None
+        if self.reference is not None and self.reference in places:
+            base = places.index(self.reference)
+        elif self.reference is not None:
+            is_compared = (False,) * len(groups)
+        return GroupAttribute(self.name, tuple(groups), 0, base, is_compared)
 
 
-def count_groups(attributes: Sequence[Attribute]) -> int:
+def count_groups(attributes: Sequence[GroupAttribute]) -> int:
     return 1 + sum(len(attribute.groups) for attribute in attributes)
 
 
@@ -59,7 +60,7 @@ def unnamed(count: int) -> list[str]:
     return [f"s{at}" for at in range(count)]
 
 
-def sensitive_table(sensitive_features: Any, n_rows: int) -> Table:
+def sensitive_table(sensitive_features: Any, n_rows: int) -> InputTable:
     data = sensitive_features
     if not isinstance(data, pd.DataFrame | pd.Series) and hasattr(data, "to_pandas"):
         data = data.to_pandas()
@@ -74,32 +75,28 @@ def sensitive_table(sensitive_features: Any, n_rows: int) -> Table:
             f"sensitive_features has shape {np.shape(data)}, but X has {n_rows} rows. "
             "Pass the groups themselves, one row for each row of X."
         )
-    table = Table(data)
+    table = InputTable(data)
     titles, numbered = table.titles, unnamed(len(table.names))
     table.names = [name if name in titles else numbered[at] for at, name in enumerate(table.names)]
     return table
 
 
 def read_attributes(
-    table: Table | None,
-    reference: Any,
-    exempt_groups: Any,
-    min_group_total: int,
-    keep: Array | None,
-    workers: Workers,
-) -> tuple[tuple[Attribute, ...], list[Array]]:
+    table: InputTable | None, params: dict[str, Any], keep: Array | None, workers: Workers
+) -> tuple[tuple[GroupAttribute, ...], list[Array]]:
     """The attributes, and each one's group positions by row. Only rows in `keep` count."""
+    reference, exempt_groups = params["reference"], params["exempt_groups"]
     names = table.names if table else []
-    _check_keys("reference", reference, names)
-    _check_keys("exempt_groups", exempt_groups, names)
+    for key in ("reference", "exempt_groups"):
+        for name in params[key] if isinstance(params[key], Mapping) else ():
+            if name not in names:
+                raise ValueError(f"{key} names {name!r}, but the attributes are {names}.")
     if table is None:
         return (), []
-    read = workers.map(
-        lambda at: _read_groups(table.column(at), names[at], keep), range(len(names))
-    )
-    attributes: list[Attribute] = []
+    read = workers.map(lambda name: read_groups(table, name, keep), names)
+    attributes: list[GroupAttribute] = []
     for name, (groups, totals, _) in zip(names, read, strict=True):
-        listed = positions(exemptions_of(name, exempt_groups), groups)
+        listed = positions(_exemptions_of(name, exempt_groups), groups)
         base, wanted = None, _setting_of(name, reference)
         if wanted is not None:
             base = positions([wanted], groups)[0]
@@ -109,25 +106,19 @@ def read_attributes(
                     f"Name a compared group among {groups[:20]}."
                 )
         is_compared = tuple(
-            at == base or (at not in listed and int(total) >= min_group_total)
+            at == base or (at not in listed and int(total) >= params["min_group_total"])
             for at, total in enumerate(totals)
         )
         first = count_groups(attributes)
-        attributes.append(Attribute(name, tuple(groups), first, base, is_compared))
+        attributes.append(GroupAttribute(name, tuple(groups), first, base, is_compared))
     return tuple(attributes), [codes for _, _, codes in read]
-
-
-def _check_keys(parameter: str, setting: Any, names: list[str]) -> None:
-    for name in setting if isinstance(setting, Mapping) else ():
-        if name not in names:
-            raise ValueError(f"{parameter} names {name!r}, but the attributes are {names}.")
 
 
 def _setting_of(name: str, setting: Any) -> Any:
     return setting.get(name) if isinstance(setting, Mapping) else setting
 
 
-def exemptions_of(name: str, exempt_groups: Any) -> list[Any]:
+def _exemptions_of(name: str, exempt_groups: Any) -> list[Any]:
     """The groups of one attribute that `exempt_groups` lists."""
     exempt = _setting_of(name, exempt_groups)
     if isinstance(exempt, Iterable) and not isinstance(exempt, str):
@@ -135,8 +126,11 @@ def exemptions_of(name: str, exempt_groups: Any) -> list[Any]:
     return [] if exempt is None else [exempt]
 
 
-def _read_groups(column: Column, name: str, keep: Array | None) -> tuple[list[Value], Array, Array]:
-    codes, values = factorize(column)
+def read_groups(
+    table: InputTable, name: str, keep: Array | None
+) -> tuple[list[Value], Array, Array]:
+    """An attribute's groups in order, the number of rows in each, and each row's group."""
+    codes, values = factorize(table.column(table.names.index(name)))
     counts = count_codes(codes if keep is None else codes[keep], len(values))
     if np.count_nonzero(counts) > MAX_GROUPS:
         raise ValueError(
@@ -145,13 +139,13 @@ def _read_groups(column: Column, name: str, keep: Array | None) -> tuple[list[Va
         )
     labels = [value if str(value).strip() else UNKNOWN for value in values] + [UNKNOWN]
     groups = in_order([label for label, count in zip(labels, counts, strict=True) if count])
-    table = np.array([at or 0 for at in positions(labels, groups)], dtype=np.uint16)
+    places = np.array([at or 0 for at in positions(labels, groups)], dtype=np.uint16)
     out = np.empty(len(codes), dtype=np.uint16)
-    translate(codes, table, out)
-    return groups, np.bincount(table, weights=counts, minlength=len(groups)), out
+    translate(codes, places, out)
+    return groups, np.bincount(places, weights=counts, minlength=len(groups)), out
 
 
-def copies_of(sensitive: Table | None, table: Table) -> set[int]:
+def copies_of(sensitive: InputTable | None, table: InputTable) -> set[int]:
     """The columns of X that are a sensitive attribute, by name or value for value."""
     if sensitive is None:
         return set()
@@ -159,7 +153,7 @@ def copies_of(sensitive: Table | None, table: Table) -> set[int]:
     attributes = [sensitive.column(at) for at in range(len(sensitive.names))]
     heads = [_head(attribute) for attribute in attributes]
 
-    def is_copy(column: Column) -> bool:
+    def is_copy(column: ColumnValues) -> bool:
         head = _head(column)
         pairs = zip(attributes, heads, strict=True)
         return any(head == other and _same_values(column, attribute) for attribute, other in pairs)
@@ -169,13 +163,13 @@ def copies_of(sensitive: Table | None, table: Table) -> set[int]:
     }
 
 
-def _head(column: Column) -> list[Any]:
+def _head(column: ColumnValues) -> list[Any]:
     """Enough values to tell most columns apart at once."""
     head = column[:8]
     return [None if gap else value for value, gap in zip(head.tolist(), pd.isna(head), strict=True)]
 
 
-def _same_values(one: Column, other: Column) -> bool:
+def _same_values(one: ColumnValues, other: ColumnValues) -> bool:
     if len(pd.unique(one)) != len(pd.unique(other)):
         return False
     (codes, values), (other_codes, other_values) = factorize(one), factorize(other)

@@ -1,51 +1,43 @@
-"""Growing a tree level by level."""
+"""Growing a tree level by level, on histograms.
+
+Of two siblings only the smaller is counted; the larger is the parent's histogram less that, as in
+scikit-learn's histogram gradient boosting. Pruning minimises impurity + ccp_alpha * splits.
+"""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import entr
 
-from fftree.tree.binning import Bins
-from fftree.tree.histogram import NEGATIVE, POSITIVE, ROWS, Layout, add_up, without_cells
+from fftree.tree import histogram, splitting
+from fftree.tree.binning import FeatureBins
+from fftree.tree.histogram import NEGATIVE, POSITIVE, ROWS, CellLayout, NodeRows, add_up
 from fftree.tree.runtime import Array, Workers, kernel
-from fftree.tree.splitting import (
-    ERRORS,
-    GINI,
-    KEEP,
-    LEFT,
-    NODE,
-    PARENT,
-    Rules,
-    Splits,
-    no_splits,
-    search,
-)
+from fftree.tree.splitting import KEEP, LEFT, NODE, PARENT, BestSplits, SplitRules, no_splits
 
 
-@dataclass(frozen=True)
-class Sample:
-    """Training rows, ready to grow on."""
-
-    bins: Bins
+class TrainingRows(NamedTuple):
+    bins: FeatureBins
     rows: Array  # Ascending; a row may repeat.
-    layout: Layout
+    layout: CellLayout
     codes: Array  # [block, row]
     weights: Array  # [row]; empty if all are 1
 
-    def masses(self, worth: Array | None) -> Array:
+    def masses(self, cell_reward: Array | None) -> Array:
         """Each row's negative mass, positive mass and weight; empty if that is just its label.
 
-        `worth` is, per cell, what predicting 1 is worth for a row in it. A row's class is then
-        the sign of the sum over its cells, and its mass the size.
+        `cell_reward` is the reward for predicting 1 on a row in each cell. With r the sum over a
+        row's cells, its class is the sign of r and its mass is |r| times its weight.
         """
-        if worth is None and not len(self.weights):
+        if cell_reward is None and not len(self.weights):
             return np.empty((0, 3))
         layout = self.layout
-        if worth is None:
-            worth = plain_worth(layout.n_cells)
+        if cell_reward is None:
+            cell_reward = accuracy_reward(layout.n_cells)
         value = np.zeros(len(self.rows))
         for block, n_slots in enumerate(layout.n_slots):
-            by_code = worth[layout.cells[block, :, :n_slots]].sum(axis=1)
+            by_code = cell_reward[layout.cells[block, :, :n_slots]].sum(axis=1)
             value += by_code.take(self.codes[block].take(self.rows))
         masses = np.empty((len(self.rows), 3))
         masses[:, 2] = self.weights.take(self.rows) if len(self.weights) else 1.0
@@ -54,27 +46,27 @@ class Sample:
         np.subtract(masses[:, 1], value, out=masses[:, 0])
         return masses
 
-    def count(self, rows: Array, bounds: Array) -> Array:
-        """[stretch, rows or weight, cell] for stretches of `rows`."""
+    def cell_counts(self, rows: Array, bounds: Array) -> Array:
+        """[range, rows or weight, cell] for the ranges of `rows` in `bounds`."""
         out = np.zeros((len(bounds), 2, self.layout.n_cells))
         add_up(rows, self.codes, self.weights, np.ascontiguousarray(bounds), self.layout, out)
         return out
 
     def totals(self, rows: Array) -> Array:
         """The weight of `rows` in each cell."""
-        return np.asarray(self.count(rows, np.array([[0, len(rows)]]))[0, 1])
+        return np.asarray(self.cell_counts(rows, np.array([[0, len(rows)]]))[0, 1])
 
 
-def plain_worth(n_cells: int) -> Array:
-    """What predicting 1 is worth when only accuracy counts."""
-    worth = np.zeros(n_cells)
-    worth[:2] = -1, 1
-    return worth
+def accuracy_reward(n_cells: int) -> Array:
+    """The reward for predicting 1 when only accuracy counts."""
+    cell_reward = np.zeros(n_cells)
+    cell_reward[:2] = -1, 1
+    return cell_reward
 
 
 @dataclass(frozen=True)
-class Growth:
-    rules: Rules
+class GrowthParams:
+    rules: SplitRules
     max_depth: int | None
     ccp_alpha: float = 0.0
     max_features: int | None = None  # How many features each node may choose from.
@@ -82,7 +74,7 @@ class Growth:
 
 
 @dataclass(frozen=True)
-class Grown:
+class BinnedTree:
     """A tree over bins. Nodes are in level order, and a right child follows its sibling."""
 
     left: Array  # [node]; -1 at leaves
@@ -94,7 +86,7 @@ class Grown:
     def leaves(self) -> Array:
         return np.flatnonzero(self.left < 0)
 
-    def cut(self, is_leaf: Array) -> tuple["Grown", Array]:
+    def cut(self, is_leaf: Array) -> tuple["BinnedTree", Array]:
         """The tree without what lies below the marked nodes, and the nodes that remain."""
         left = np.where(is_leaf, -1, self.left)
         remains = np.zeros(len(left), dtype=np.bool_)
@@ -103,64 +95,68 @@ class Grown:
             remains[left[node] : left[node] + 2] = remains[node]
         kept = np.flatnonzero(remains)
         left = np.where(left >= 0, np.cumsum(remains)[left] - 1, -1)[kept]
-        return Grown(left, self.feature[kept], self.sides[kept], self.counts[kept]), kept
+        return BinnedTree(left, self.feature[kept], self.sides[kept], self.counts[kept]), kept
 
-    def pruned(self, alpha: float, gains: Array) -> "Grown":
+    def pruned(self, alpha: float, gains: Array) -> "BinnedTree":
         """Minimal cost-complexity pruning: a subtree stays if it gains over alpha per split."""
-        profit = np.zeros(len(self.left))
+        net_gain = np.zeros(len(self.left))
         for node in np.flatnonzero(self.left >= 0)[::-1]:
-            below = profit[self.left[node]] + profit[self.left[node] + 1]
-            profit[node] = max(0.0, gains[node] - alpha + below)
-        return self.cut(profit == 0)[0]
+            below = net_gain[self.left[node]] + net_gain[self.left[node] + 1]
+            net_gain[node] = max(0.0, gains[node] - alpha + below)
+        return self.cut(net_gain == 0)[0]
 
 
 def information_gains(left: Array, counts: Array) -> Array:
     """What each node's split tells of the label, in bits per unit of the tree's weight."""
     weights = counts[:, 1, :2]
     entropy = entr(weights).sum(axis=1) - entr(weights.sum(axis=1))
-    gains = np.where(
-        left >= 0, entropy - entropy[left] - entropy[np.minimum(left + 1, len(left) - 1)], 0
-    )
+    gains = np.where(left >= 0, entropy - entropy[left] - entropy.take(left + 1, mode="clip"), 0)
     return np.asarray(gains.clip(min=0) / (np.log(2) * weights[0].sum()))
 
 
-def grow(sample: Sample, growth: Growth, workers: Workers, worth: Array | None = None) -> Grown:
-    """Grow on the labels or, given `worth`, on the priced target of `Sample.masses`."""
-    grown = Grower(sample, growth, workers, worth).grow()
+def grow(
+    sample: TrainingRows, growth: GrowthParams, workers: Workers, cell_reward: Array | None = None
+) -> BinnedTree:
+    """Grow on the labels or, given `cell_reward`, on that cost-sensitive target."""
+    grown = Grower(sample, growth, workers, cell_reward).grow()
     if growth.ccp_alpha:
         return grown.pruned(growth.ccp_alpha, information_gains(grown.left, grown.counts))
     return grown
 
 
 class Grower:
-    """Keeps each node's rows together, with their codes and masses in the same order."""
+    """Grows one tree. Its threads share out the features to search, and the nodes to partition."""
 
-    def __init__(self, sample: Sample, growth: Growth, workers: Workers, worth: Array | None):
+    def __init__(
+        self, sample: TrainingRows, growth: GrowthParams, workers: Workers, reward: Array | None
+    ) -> None:
         self.sample, self.growth, self.workers = sample, growth, workers
-        self.movers = workers.given(8 * len(sample.rows))  # For passes over the rows alone.
-        self.rows = sample.rows.copy()
-        self.masses, self.is_priced = sample.masses(worth), worth is not None
+        # Threads for moving and counting rows, which is judged to cost as much as eight columns.
+        self.movers = workers.given(8 * len(sample.rows))
+        rows, masses = sample.rows.copy(), sample.masses(reward)
+        self.is_cost_sensitive = reward is not None
         checks_splits = len(growth.rules.deltas) > 0
-        self.layout = sample.layout.groups_only() if checks_splits else without_cells()
+        layout = sample.layout.groups_only() if checks_splits else histogram.without_cells()
         codes = sample.codes if checks_splits else sample.codes[:1] & np.uint16(1)
-        is_whole = len(self.rows) == codes.shape[1] and (self.rows[1:] > self.rows[:-1]).all()
-        self.codes = codes.copy() if is_whole else codes.take(self.rows, axis=1)
-        self.spare = np.empty_like(self.rows), np.empty_like(self.codes[0]), self.masses.copy()
+        is_whole = len(rows) == codes.shape[1] and (rows[1:] > rows[:-1]).all()
+        codes = codes.copy() if is_whole else codes.take(rows, axis=1)
+        self.ordered = NodeRows(rows, codes, masses, layout)
+        self.spare = NodeRows(np.empty_like(rows), np.empty_like(codes[:1]), masses.copy(), layout)
         self.features = np.flatnonzero(sample.bins.n_bins)
         self.offsets = np.concatenate(([0], np.cumsum(sample.bins.n_bins + 1)))
         self.random = np.random.default_rng(growth.seed) if growth.max_features else None
-        self.parents = np.empty((0, self.offsets[-1], self.layout.n_channels))
+        self.parents = np.empty((0, self.offsets[-1], layout.n_channels))
 
-    def grow(self) -> Grown:
-        n_rows = len(self.rows)
-        if len(self.masses):
-            root = [n_rows, self.masses[:, 0].sum(), self.masses[:, 1].sum()]
+    def grow(self) -> BinnedTree:
+        n_rows, masses = len(self.ordered.rows), self.ordered.masses
+        if len(masses):
+            root = [n_rows, masses[:, 0].sum(), masses[:, 1].sum()]
         else:
-            positives = np.count_nonzero(self.codes[0] & np.uint16(1))
+            positives = np.count_nonzero(self.ordered.codes[0] & np.uint16(1))
             root = [n_rows, n_rows - positives, positives]
         totals, bounds = np.array([root], dtype=np.float64), np.array([[0, n_rows]])
         sources = np.array([-1])
-        levels: list[tuple[Array, Splits]] = []
+        levels: list[tuple[Array, BestSplits]] = []
         while len(bounds):
             if len(levels) == self.growth.max_depth:
                 levels.append((bounds, no_splits(len(bounds))))
@@ -179,11 +175,11 @@ class Grower:
 
     def _search(
         self, bounds: Array, totals: Array, sources: Array, is_last: bool
-    ) -> tuple[Splits, Array]:
+    ) -> tuple[BestSplits, Array]:
         """A level's best splits, and where each node's histogram was kept, if it was."""
         bins, rules = self.sample.bins, self.growth.rules
-        if self.is_priced:
-            rules = rules._replace(score=ERRORS if is_last else GINI)
+        if self.is_cost_sensitive:
+            rules = rules._replace(score=splitting.ERRORS if is_last else splitting.GINI)
         n_nodes, sizes = len(bounds), totals[:, ROWS]
         is_open = sizes >= 2 * rules.min_samples_leaf
         is_open &= np.minimum(totals[:, NEGATIVE], totals[:, POSITIVE]) > 0
@@ -192,10 +188,11 @@ class Grower:
         jobs[is_open, NODE] = is_open.nonzero()[0]
 
         # Keeping a histogram spares the larger child a pass over its rows. That pays for large
-        # nodes only, and two levels' get as much memory as the binned rows take.
+        # nodes only. Two levels of 8-byte histograms may take as much memory as the binned rows.
         is_allowed = np.ones((n_nodes, len(bins.n_bins)), dtype=np.bool_)
         shape = self.parents.shape[1:]
-        room = 0 if is_last else len(self.rows) * len(self.features) // (16 * shape[0] * shape[1])
+        n_values = len(self.ordered.rows) * len(self.features)
+        room = 0 if is_last else n_values // (16 * shape[0] * shape[1])
         if self.random and self.growth.max_features:
             draws = self.random.random((n_nodes, len(self.features)))
             is_allowed[:, self.features] = draws.argsort(axis=1) < self.growth.max_features
@@ -214,118 +211,88 @@ class Grower:
             is_open[derived ^ 1] = True
             order = np.stack((larger ^ 1, larger), axis=1).ravel()
             jobs, is_open = jobs[order], is_open[order]
-        jobs = jobs[is_open]
+        level = splitting.LevelJobs(
+            rules, jobs[is_open], is_allowed, self.parents, kept, self.offsets
+        )
 
-        def search_part(part: int) -> Splits:
-            best = no_splits(n_nodes)
-            search(
-                self.features[part :: self.workers.count].copy(),
-                bins.codes,
-                bins.n_bins,
-                bins.is_categorical,
-                self.offsets,
-                self.rows,
-                self.codes,
-                self.masses,
-                self.layout,
-                rules,
-                jobs,
-                is_allowed,
-                self.parents,
-                kept,
-                best,
-            )
+        def search_part(part: int) -> BestSplits:
+            best, features = no_splits(n_nodes), self.features[part :: self.workers.count].copy()
+            splitting.search_level(features, bins, self.ordered, level, best)
             return best
 
         best, *others = self.workers.map(search_part, range(self.workers.count))
         for other in others:  # Ties go to the first feature, as they do on one thread.
-            wins = (other.gain > best.gain) | (
-                (other.gain == best.gain) & (other.feature < best.feature)
-            )
+            is_tie = other.gain == best.gain
+            wins = np.where(is_tie, other.feature < best.feature, other.gain > best.gain)
             for mine, theirs in zip(best, other, strict=True):
                 mine[wins] = theirs[wins]
         self.parents = kept
         return best, slots
 
-    def _partition(self, nodes: Array, bounds: Array, splits: Splits, is_last: bool) -> None:
-        codes, masses = (self.codes[:0], self.masses[:0]) if is_last else (self.codes, self.masses)
+    def _partition(self, nodes: Array, bounds: Array, splits: BestSplits, is_last: bool) -> None:
+        ordered, binned, spare = self.ordered, self.sample.bins.codes, self.spare
+        if is_last:  # No search follows, so only the rows need to move.
+            ordered = ordered._replace(codes=ordered.codes[:0], masses=ordered.masses[:0])
         shares = [nodes]
         if self.movers.count > 1 and len(nodes) > 1:
             sizes = bounds[nodes, 1] - bounds[nodes, 0]
             turns = (np.cumsum(sizes) - sizes // 2) * self.movers.count // (sizes.sum() + 1)
             shares = [nodes[turns == turn] for turn in range(self.movers.count)]
-        binned = self.sample.bins.codes
-        self.movers.map(
-            lambda own: _partition(
-                own, bounds, splits, binned, self.rows, codes, masses, *self.spare
-            ),
-            shares,
-        )
+        self.movers.map(lambda own: _partition(own, bounds, splits, binned, ordered, spare), shares)
 
-    def _assemble(self, levels: list[tuple[Array, Splits]]) -> Grown:
+    def _assemble(self, levels: list[tuple[Array, BestSplits]]) -> BinnedTree:
         bounds = np.concatenate([bounds for bounds, _ in levels])
         _, feature, sides, _ = map(np.concatenate, zip(*(s for _, s in levels), strict=True))
         is_split = feature >= 0
         left = np.where(is_split, 2 * np.cumsum(is_split) - 1, -1)
         counts = np.zeros((len(left), 2, self.sample.layout.n_cells))
+        rows = self.ordered.rows
         shares = np.array_split(np.flatnonzero(~is_split), self.movers.count)
-        counted = self.movers.map(lambda own: self.sample.count(self.rows, bounds[own]), shares)
+        counted = self.movers.map(lambda own: self.sample.cell_counts(rows, bounds[own]), shares)
         counts[~is_split] = np.concatenate(counted)
-        stop = len(left)
-        for level, _ in reversed(levels):
-            nodes = np.arange(stop - len(level), stop)
-            nodes = nodes[is_split[nodes]]
-            counts[nodes] = counts[left[nodes]] + counts[left[nodes] + 1]
-            stop -= len(level)
-        return Grown(left, feature, sides, counts)
+        for node in np.flatnonzero(is_split)[::-1]:
+            counts[node] = counts[left[node]] + counts[left[node] + 1]
+        return BinnedTree(left, feature, sides, counts)
 
 
-def unconstrained(growth: Growth) -> Growth:
+def unconstrained(growth: GrowthParams) -> GrowthParams:
     rules = growth.rules
     return replace(growth, rules=rules._replace(checks=rules.checks[:0], deltas=rules.deltas[:0]))
 
 
 @kernel
 def _partition(
-    nodes: Array,
-    bounds: Array,
-    splits: Splits,
-    binned: Array,
-    rows: Array,
-    codes: Array,
-    masses: Array,
-    spare_rows: Array,
-    spare_codes: Array,
-    spare_masses: Array,
+    nodes: Array, bounds: Array, best: BestSplits, binned: Array, ordered: NodeRows, spare: NodeRows
 ) -> None:
     """Put each node's left rows before its right rows, each side in the order it had."""
+    rows, codes, masses, _ = ordered
     for node in nodes:
         start, stop = bounds[node, 0], bounds[node, 1]
-        column, sides = binned[splits.feature[node]], splits.sides[node]
-        own, places = rows[start:stop], spare_rows[start:stop]
-        left, right = np.uint32(0), np.uint32(splits.left[node, ROWS])
+        column, sides = binned[best.feature[node]], best.sides[node]
+        own, places = rows[start:stop], spare.rows[start:stop]
+        left, right = np.uint32(0), np.uint32(best.left[node, ROWS])
         for at in range(len(own)):
             goes_left = np.uint32(sides[column[own[at]]] == LEFT)
             places[at] = right + goes_left * (left - right)
             left = np.uint32(left + goes_left)
             right = np.uint32(right + 1 - goes_left)
         for block in range(len(codes)):
-            mine, spare = codes[block][start:stop], spare_codes[start:stop]
+            mine, copy = codes[block][start:stop], spare.codes[0][start:stop]
             for at in range(len(own)):
-                spare[places[at]] = mine[at]
+                copy[places[at]] = mine[at]
             for at in range(len(own)):
-                mine[at] = spare[at]
+                mine[at] = copy[at]
         if len(masses):
-            mine_3, spare_3 = masses[start:stop], spare_masses[start:stop]
+            own_masses, moved = masses[start:stop], spare.masses[start:stop]
             for at in range(len(own)):
                 for part in range(3):
-                    spare_3[places[at], part] = mine_3[at, part]
+                    moved[places[at], part] = own_masses[at, part]
             for at in range(len(own)):
                 for part in range(3):
-                    mine_3[at, part] = spare_3[at, part]
+                    own_masses[at, part] = moved[at, part]
         # Left rows only move up, so they can do it in place; the right ones wait in `places`.
         n_left = n_right = np.uint64(0)
-        limit = np.uint32(splits.left[node, ROWS])
+        limit = np.uint32(best.left[node, ROWS])
         for at in range(len(own)):
             row, is_left = own[at], np.uint64(places[at] < limit)
             own[n_left] = places[n_right] = row

@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fftree.tree.groups import Attribute, count_groups
+from fftree.tree.groups import GroupAttribute, count_groups
 from fftree.tree.runtime import Array, helper, kernel
 
 ROWS, NEGATIVE, POSITIVE, CELLS = range(4)
 
 # Attributes share a block, and so one pass over the rows, while their combinations are this few.
+# A judgement: the counts by bin and combination then take at most 128 kB, and stay in cache.
 _MAX_COMBINATIONS = 128
 
 
-class Layout(NamedTuple):
+class CellLayout(NamedTuple):
     """Which cells a row is in. Its code in a block names its label and one group per attribute."""
 
     cells: Array  # [block, code, slot]
@@ -31,16 +32,25 @@ class Layout(NamedTuple):
     def n_channels(self) -> int:
         return CELLS + self.n_cells + self.weight_offset
 
-    def groups_only(self) -> "Layout":
+    def groups_only(self) -> "CellLayout":
         """Without everyone's cells, which no check reads."""
         n_slots = self.n_slots.copy()
         n_slots[0] -= 1
         return self._replace(n_slots=n_slots)
 
 
+class NodeRows(NamedTuple):
+    """Training rows, sorted so that each node's are together."""
+
+    rows: Array
+    codes: Array  # [block, position in rows]
+    masses: Array  # [position in rows]: see `TrainingRows.masses`
+    layout: CellLayout
+
+
 def lay_out(
-    labels: Array, attributes: Sequence[Attribute], groups: Sequence[Array], is_weighted: bool
-) -> tuple[Layout, Array]:
+    labels: Array, attributes: Sequence[GroupAttribute], groups: Sequence[Array], is_weighted: bool
+) -> tuple[CellLayout, Array]:
     """The layout, and each row's code in each block."""
     blocks: list[list[int]] = [[]]
     sizes = [2]
@@ -66,33 +76,21 @@ def lay_out(
             codes[block] += groups[at] * np.uint16(stride)
             stride *= size
     n_cells = 2 * count_groups(attributes)
-    return Layout(cells, np.array(sizes), n_slots, n_cells, n_cells * is_weighted), codes
+    return CellLayout(cells, np.array(sizes), n_slots, n_cells, n_cells * is_weighted), codes
 
 
-def without_cells() -> Layout:
+def without_cells() -> CellLayout:
     """The layout for growth that checks no split: a row's code is read for its label only."""
     none = np.zeros(1, dtype=np.int64)
-    return Layout(np.zeros((1, 2, 1), dtype=np.uint32), none + 2, none, 0, 0)
+    return CellLayout(np.zeros((1, 2, 1), dtype=np.uint32), none + 2, none, 0, 0)
 
 
 @helper
 def fill(
-    histogram: Array,
-    column: Array,
-    rows: Array,
-    codes: Array,
-    masses: Array,
-    start: int,
-    stop: int,
-    layout: Layout,
-    tally: Array,
+    histogram: Array, column: Array, ordered: NodeRows, start: int, stop: int, joint_counts: Array
 ) -> None:
-    """Add `rows[start:stop]` to `histogram`.
-
-    `codes` and `masses` are in the order of `rows`. A row's masses are its negative mass, its
-    positive mass and its weight. Without any, each row is one unit of its label.
-    """
-    rows, masses = rows[start:stop], masses[start:stop]
+    """Add the rows from `start` to `stop` to `histogram`. `joint_counts` is working space."""
+    rows, masses, layout = ordered.rows[start:stop], ordered.masses[start:stop], ordered.layout
     for at in range(len(masses)):
         bin_ = column[rows[at]]
         histogram[bin_, ROWS] += 1.0
@@ -105,7 +103,7 @@ def fill(
         counts_labels = block == 0 and len(masses) == 0
         if n_slots == 0 and not counts_labels:
             continue
-        own = codes[block][start:stop]
+        own = ordered.codes[block][start:stop]
         if offset or len(rows) < len(histogram) * n_codes:
             if counts_labels:
                 for at in range(len(rows)):
@@ -123,12 +121,12 @@ def fill(
         # Many rows: one increment each, and the counts are spread over the channels afterwards.
         width = np.uint64(n_codes)
         for at in range(len(histogram) * n_codes):
-            tally[at] = 0
+            joint_counts[at] = 0
         for at in range(len(rows)):
-            tally[column[rows[at]] * width + own[at]] += 1
+            joint_counts[column[rows[at]] * width + own[at]] += 1
         for bin_ in range(len(histogram)):
             for code in range(n_codes):
-                count = tally[bin_ * n_codes + code]
+                count = joint_counts[bin_ * n_codes + code]
                 if counts_labels:
                     histogram[bin_, ROWS] += count
                     histogram[bin_, NEGATIVE + (code & 1)] += count
@@ -138,19 +136,19 @@ def fill(
 
 @kernel
 def add_up(
-    rows: Array, codes: Array, weights: Array, bounds: Array, layout: Layout, out: Array
+    rows: Array, codes: Array, weights: Array, bounds: Array, layout: CellLayout, out: Array
 ) -> None:
-    """For each stretch of `rows`, add its rows and weight in each cell to `out[stretch]`."""
-    tally = np.empty((2, layout.cells.shape[1]))
-    for stretch in range(len(bounds)):
-        own = rows[bounds[stretch, 0] : bounds[stretch, 1]]
+    """For each range of `rows`, add its rows and weight in each cell to `out[span]`."""
+    joint_counts = np.empty((2, layout.cells.shape[1]))
+    for span in range(len(bounds)):
+        own = rows[bounds[span, 0] : bounds[span, 1]]
         for block in range(len(codes)):
-            for code in range(tally.shape[1]):
-                tally[0, code] = tally[1, code] = 0.0
+            for code in range(joint_counts.shape[1]):
+                joint_counts[0, code] = joint_counts[1, code] = 0.0
             for row in own:
-                tally[0, codes[block, row]] += 1.0
-                tally[1, codes[block, row]] += weights[row] if len(weights) else 1.0
+                joint_counts[0, codes[block, row]] += 1.0
+                joint_counts[1, codes[block, row]] += weights[row] if len(weights) else 1.0
             for code in range(layout.n_codes[block]):
                 for slot in range(layout.n_slots[block]):
                     for kind in range(2):
-                        out[stretch, kind, layout.cells[block, code, slot]] += tally[kind, code]
+                        out[span, kind, layout.cells[block, code, slot]] += joint_counts[kind, code]

@@ -1,9 +1,11 @@
-"""Choosing leaf labels under linear limits: a 0-1 program, solved by branch and bound.
+"""Choosing leaf labels z under linear limits, by branch and bound:
 
-A fit solves several of these, each with few rows and with every variable between two bounds.
-A small dual simplex takes microseconds a node on them, where a call to a general solver takes
-tens to hundreds of milliseconds. Its effort is counted in arithmetic, never by the clock, so
-the result is the same on every run.
+    maximise gains·z  such that  z·matrix <= limits,  each z in {0, 1}
+
+Relaxations are solved by the dual simplex method with bound flipping, and the branches are visited
+by limited discrepancy search. That takes microseconds a node on programs this small, where a call
+to a general solver takes tens to hundreds of milliseconds. Effort is counted in arithmetic, never
+by the clock, so the result is the same on every run.
 """
 
 from typing import NamedTuple
@@ -13,8 +15,8 @@ import numpy as np
 from fftree.tree.criteria import ROUNDING
 from fftree.tree.runtime import ZERO, Array, helper, kernel
 
-_FEASIBLE = 1e-10
-_SMALLEST_PIVOT = 1e-8
+# Tolerances, set by judgement. The tests compare the results with those of SciPy's milp.
+_FEASIBLE, _SMALLEST_PIVOT = 1e-10, 1e-8
 _CLOSE_ENOUGH = 2e-5  # Of the total weight: a smaller gain is not searched for.
 
 
@@ -22,14 +24,14 @@ class Labelling(NamedTuple):
     labels: Array | None  # None if no labels within the limits were found.
     value: float  # Their total gain, or -inf.
     bound: float  # The gain if leaves could be labelled in part.
-    prices: Array  # What a unit of each limit would add to that.
+    multipliers: Array  # The relaxation's duals: what a unit of each limit adds to `bound`.
 
 
 class _Simplex(NamedTuple):
-    """Variables are the labels and then each limit's use. Those in `basic` follow the others."""
+    """The variables are the labels, then the limits' left sides. The free ones fix the basic."""
 
     table: Array  # [free, basic]: how a basic variable moves with a free one
-    profit: Array  # [free]: how the objective does
+    reduced_cost: Array  # [free]: how the objective moves with it
     free: Array
     basic: Array
     lower: Array  # [variable]
@@ -40,54 +42,54 @@ class _Simplex(NamedTuple):
 
 def choose_labels(
     gains: Array,
-    uses: Array,
+    matrix: Array,
     limits: Array,
     effort: int,
     to_beat: float = -np.inf,
     guess: Array | None = None,
 ) -> Labelling:
-    """Maximise `gains @ labels` subject to `labels @ uses <= limits`.
+    """Labels that keep to the limits and gain more than `to_beat`, trying `guess` first.
 
-    Labels that are returned always keep to the limits and gain more than `to_beat`. They are the
-    best possible unless `effort`, a count of multiplications, runs out first. `guess`
-    is tried before the search.
+    They are the best possible unless `effort`, a count of multiplications, runs out.
     """
-    n_leaves, n_limits = uses.shape
-    uses = np.ascontiguousarray(uses)
-    lower = np.concatenate((np.zeros(n_leaves), np.minimum(uses, 0).sum(axis=0) - 1))
+    n_leaves, n_limits = matrix.shape
+    matrix = np.ascontiguousarray(matrix)
+    lower = np.concatenate((np.zeros(n_leaves), np.minimum(matrix, 0).sum(axis=0) - 1))
     upper = np.concatenate((np.ones(n_leaves), limits))
     free, basic = np.arange(n_leaves), np.arange(n_leaves, n_leaves + n_limits)
     simplex = _Simplex(
-        uses.copy(), gains.copy(), free, basic, lower, upper, lower.copy(), np.empty(n_limits)
+        matrix.copy(), gains.copy(), free, basic, lower, upper, lower.copy(), np.empty(n_limits)
     )
     best, value = np.zeros(n_leaves), to_beat
     for labels in (np.zeros(n_leaves), np.ones(n_leaves), *([] if guess is None else [guess])):
         gain = gains[labels > 0].sum()
-        if gain > value and (uses[labels > 0].sum(axis=0) <= limits + ROUNDING).all():
+        if gain > value and (matrix[labels > 0].sum(axis=0) <= limits + ROUNDING).all():
             best[:], value = labels, gain
-    prices = np.zeros(n_limits)
+    multipliers = np.zeros(n_limits)
     steps = max(effort // (n_leaves * (n_limits + 8)), 4 * n_leaves)
-    sizes = np.abs(uses).max(axis=1, initial=0) + np.abs(gains)
-    value, bound = _branch(simplex, gains.copy(), uses, sizes, steps, float(value), best, prices)
+    sizes = np.abs(matrix).max(axis=1, initial=0) + np.abs(gains)
+    value, bound = _branch(
+        simplex, gains.copy(), matrix, sizes, steps, float(value), best, multipliers
+    )
     if value > to_beat:
-        return Labelling(best > 0.5, value, bound, prices)
-    return Labelling(None, -np.inf, bound, prices)
+        return Labelling(best > 0.5, value, bound, multipliers)
+    return Labelling(None, -np.inf, bound, multipliers)
 
 
 @kernel
 def _branch(
     simplex: _Simplex,
     gains: Array,
-    uses: Array,
+    matrix: Array,
     sizes: Array,
     steps: int,
-    record: float,
+    incumbent: float,
     best: Array,
-    prices: Array,
+    multipliers: Array,
 ) -> tuple[float, float]:
-    """Depth-first search that settles large leaves first. Fills `best` and `prices`.
+    """Depth-first search that settles large leaves first. Fills `best` and `multipliers`.
 
-    It runs in rounds, each allowed one more departure from the rounded solution than the last,
+    It runs in rounds, each allowed more departures from the rounded solution than the last,
     so that an early wrong turn does not use up all the steps.
     """
     n_leaves = len(gains)
@@ -97,14 +99,14 @@ def _branch(
     depth = departures = allowed = 0
     bound, was_cut_short = np.nan, False
     while steps > 0:
-        objective, taken = _relax(simplex, record + _CLOSE_ENOUGH if bound == bound else -np.inf)
+        objective, taken = _relax(simplex, incumbent + _CLOSE_ENOUGH if bound == bound else -np.inf)
         steps -= taken
         if bound != bound:
             bound = objective
             for at in range(n_leaves):
                 if simplex.free[at] >= n_leaves:
-                    prices[simplex.free[at] - n_leaves] = max(simplex.profit[at], 0.0)
-        if objective > record + _CLOSE_ENOUGH:
+                    multipliers[simplex.free[at] - n_leaves] = max(simplex.reduced_cost[at], 0.0)
+        if objective > incumbent + _CLOSE_ENOUGH:
             leaf = -1
             for variable in simplex.basic:
                 is_partial = variable < n_leaves and 1e-9 < value[variable] < 1 - 1e-9
@@ -115,9 +117,9 @@ def _branch(
                 path[depth], is_second[depth] = leaf, False
                 depth += 1
                 continue
-            gain = _checked_gain(value, gains, uses, upper)
-            if gain > record:
-                record = gain
+            gain = _checked_gain(value, gains, matrix, upper)
+            if gain > incumbent:
+                incumbent = gain
                 for at in range(n_leaves):
                     best[at] = value[at]
         while depth and (is_second[depth - 1] or departures >= allowed):
@@ -134,16 +136,16 @@ def _branch(
             allowed, was_cut_short = 2 * allowed + 1, False
         else:
             break
-    return record, bound
+    return incumbent, bound
 
 
 @helper
-def _checked_gain(value: Array, gains: Array, uses: Array, upper: Array) -> float:
+def _checked_gain(value: Array, gains: Array, matrix: Array, upper: Array) -> float:
     """The rounded labels' gain, checked on the original numbers: pivots gather rounding error."""
-    for limit in range(uses.shape[1]):
+    for limit in range(matrix.shape[1]):
         used = 0.0
         for leaf in range(len(gains)):
-            used += uses[leaf, limit] * np.rint(value[leaf])
+            used += matrix[leaf, limit] * np.rint(value[leaf])
         if not used <= upper[len(gains) + limit] + ROUNDING:
             return -np.inf
     gain = 0.0
@@ -158,10 +160,10 @@ def _relax(simplex: _Simplex, cutoff: float) -> tuple[float, int]:
 
     With every variable bounded, any basis is a valid start, so backtracking restores nothing.
     """
-    table, profit, free, basic, lower, upper, value, levels = simplex
+    table, reduced_cost, free, basic, lower, upper, value, levels = simplex
     for at in range(len(free)):
-        variable = free[at]
-        is_up = profit[at] > 0 if abs(profit[at]) > 1e-14 else value[variable] >= upper[variable]
+        variable, cost = free[at], reduced_cost[at]
+        is_up = cost > 0 if abs(cost) > 1e-14 else value[variable] >= upper[variable]
         value[variable] = upper[variable] if is_up else lower[variable]
     for step in range(1, 4 * len(value) + 20):
         objective = 0.0
@@ -170,7 +172,7 @@ def _relax(simplex: _Simplex, cutoff: float) -> tuple[float, int]:
         for at in range(len(free)):
             amount = value[free[at]]
             if amount != 0:
-                objective += profit[at] * amount
+                objective += reduced_cost[at] * amount
                 for row in range(len(basic)):
                     levels[row] += table[at, row] * amount
         if objective <= cutoff:
@@ -186,27 +188,27 @@ def _relax(simplex: _Simplex, cutoff: float) -> tuple[float, int]:
             return objective, step
         leaving = basic[worst]
         is_high = value[leaving] > upper[leaving]
-        entering = _cheapest_repair(simplex, worst, -1.0 if is_high else 1.0, excess)
+        entering = _ratio_test(simplex, worst, -1.0 if is_high else 1.0, excess)
         if entering < 0:
             break
         value[leaving] = upper[leaving] if is_high else lower[leaving]
-        _pivot(table, profit, entering, worst, levels)
+        _pivot(table, reduced_cost, entering, worst, levels)
         basic[worst], free[entering] = free[entering], leaving
     return -np.inf, step
 
 
 @helper
-def _cheapest_repair(simplex: _Simplex, row: int, direction: float, excess: float) -> int:
+def _ratio_test(simplex: _Simplex, row: int, direction: float, excess: float) -> int:
     """Move free variables to their other bound, cheapest first; return the one that suffices."""
-    table, profit, free, _, lower, upper, value, _ = simplex
+    table, reduced_cost, free, _, lower, upper, value, _ = simplex
     while True:
         chosen, lowest = -1, np.inf
         for at in range(len(free)):
             variable, effect = free[at], table[at, row] * direction
-            if abs(effect) <= _SMALLEST_PIVOT or abs(profit[at]) >= lowest * abs(effect):
+            if abs(effect) <= _SMALLEST_PIVOT or abs(reduced_cost[at]) >= lowest * abs(effect):
                 continue
             if value[variable] != (upper[variable] if effect > 0 else lower[variable]):
-                chosen, lowest = at, abs(profit[at] / effect)
+                chosen, lowest = at, abs(reduced_cost[at] / effect)
         if chosen < 0:
             return -1
         variable, effect = free[chosen], table[chosen, row] * direction
@@ -217,16 +219,16 @@ def _cheapest_repair(simplex: _Simplex, row: int, direction: float, excess: floa
 
 
 @helper
-def _pivot(table: Array, profit: Array, entering: int, row: int, column: Array) -> None:
-    pivot, own_profit = table[entering, row], profit[entering]
+def _pivot(table: Array, reduced_cost: Array, entering: int, row: int, column: Array) -> None:
+    pivot, own_cost = table[entering, row], reduced_cost[entering]
     for other in range(len(column)):
         column[other] = table[entering, other]
         table[entering, other] = column[other] / pivot
-    table[entering, row], profit[entering] = 1 / pivot, own_profit / pivot
-    for at in range(len(profit)):
+    table[entering, row], reduced_cost[entering] = 1 / pivot, own_cost / pivot
+    for at in range(len(reduced_cost)):
         if at != entering:
             factor = table[at, row] / pivot
             for other in range(len(column)):
                 table[at, other] -= factor * column[other]
             table[at, row] = -factor
-            profit[at] -= factor * own_profit
+            reduced_cost[at] -= factor * own_cost

@@ -1,4 +1,12 @@
-"""Accuracy less a penalty on the whole-tree limits: an augmented Lagrangian."""
+"""The objective that refining maximises: accuracy less an augmented Lagrangian of the limits.
+
+With a for the weight approved in each cell, and x = A a - b for each limit's excess:
+
+    accuracy(a) - sum over limits of [max(0, λ + ρ x)² / 2ρ + μ max(0, x)]
+
+The first term is the Powell–Hestenes–Rockafellar form, which needs no slack variables (see
+TAOALMM in PETSc's manual). The second is an L1 penalty, which leaves no small excess unpunished.
+"""
 
 from typing import NamedTuple
 
@@ -7,69 +15,57 @@ import numpy as np
 from fftree.tree.runtime import Array, helper
 
 
-class Penalty(NamedTuple):
-    """With x for a limit's excess: max(0, price + stiffness x)² / 2 stiffness + wall max(0, x)."""
-
-    cells: Array  # [limit, 4]: a limit reads two groups' cells at most
-    uses: Array  # [limit, 4]: per unit of weight
-    limits: Array
-    prices: Array
-    stiffness: Array
-    wall: Array
+class Lagrangian(NamedTuple):
+    cells: Array  # [limit, 4]: the columns of A that are not zero; a limit reads two groups at most
+    coefficients: Array  # [limit, 4]: A in those columns
+    limits: Array  # b
+    multipliers: Array  # λ
+    rho: Array  # ρ
+    l1_penalty: Array  # μ
     weight: float  # Of all rows.
-    toll: float  # What a split must add to the accuracy.
+    split_penalty: float  # What a split must add to the objective.
 
 
-def make_penalty(
-    uses: Array,
-    limits: Array,
-    weight: float,
-    prices: Array,
-    stiffness: Array,
-    wall: Array,
-    toll: float,
-) -> Penalty:
-    cells = np.argsort(uses == 0, axis=1, kind="stable")[:, :4].astype(np.uint32)
-    own = np.take_along_axis(uses, cells, axis=1) / weight
-    return Penalty(cells, own, limits, prices, stiffness, wall, weight, toll)
+def sparse_rows(matrix: Array) -> tuple[Array, Array]:
+    """A matrix of limits as the `cells` and `coefficients` of a `Lagrangian`."""
+    cells = np.argsort(matrix == 0, axis=1, kind="stable")[:, :4].astype(np.uint32)
+    return cells, np.take_along_axis(matrix, cells, axis=1)
 
 
 @helper
-def objective(approved: Array, penalty: Penalty) -> float:
-    value = (approved[1] - approved[0]) / penalty.weight
-    for limit in range(len(penalty.limits)):
-        excess = _excess(approved, penalty, limit)
-        pull = max(penalty.prices[limit] + penalty.stiffness[limit] * excess, 0.0)
-        value -= pull * pull / (2 * penalty.stiffness[limit]) + penalty.wall[limit] * max(
-            excess, 0.0
-        )
+def objective(approved: Array, terms: Lagrangian) -> float:
+    value = (approved[1] - approved[0]) / terms.weight
+    for limit in range(len(terms.limits)):
+        excess, rho = _excess(approved, terms, limit), terms.rho[limit]
+        shifted = max(terms.multipliers[limit] + rho * excess, 0.0)
+        value -= shifted * shifted / (2 * rho) + terms.l1_penalty[limit] * max(excess, 0.0)
     return float(value)
 
 
 @helper
-def _excess(approved: Array, penalty: Penalty, limit: int) -> float:
-    excess = -penalty.limits[limit]
-    for at in range(penalty.cells.shape[1]):
-        excess += penalty.uses[limit, at] * approved[penalty.cells[limit, at]]
+def _excess(approved: Array, terms: Lagrangian, limit: int) -> float:
+    excess = -terms.limits[limit]
+    for at in range(terms.cells.shape[1]):
+        excess += terms.coefficients[limit, at] * approved[terms.cells[limit, at]]
     return float(excess)
 
 
 @helper
-def linearise(approved: Array, penalty: Penalty, slope: Array) -> float:
-    """Fill in the gradient, and return the tangent plane's height at zero.
+def linearise(approved: Array, terms: Lagrangian, gradient: Array) -> float:
+    """Fill in the gradient, and return the tangent plane's intercept.
 
     The objective is concave, so the plane bounds it and rules out most candidates cheaply.
     """
-    for cell in range(len(slope)):
-        slope[cell] = 0.0
-    slope[0], slope[1] = -1 / penalty.weight, 1 / penalty.weight
-    for limit in range(len(penalty.limits)):
-        excess = _excess(approved, penalty, limit)
-        pull = max(penalty.prices[limit] + penalty.stiffness[limit] * excess, 0.0)
-        pull += penalty.wall[limit] if excess > 0 else 0.0
-        for at in range(penalty.cells.shape[1]):
-            slope[penalty.cells[limit, at]] -= pull * penalty.uses[limit, at]
-    height = objective(approved, penalty)
-    for cell in range(len(slope)):
-        height -= slope[cell] * approved[cell]
-    return height
+    for cell in range(len(gradient)):
+        gradient[cell] = 0.0
+    gradient[0], gradient[1] = -1 / terms.weight, 1 / terms.weight
+    for limit in range(len(terms.limits)):
+        excess = _excess(approved, terms, limit)
+        derivative = max(terms.multipliers[limit] + terms.rho[limit] * excess, 0.0)
+        derivative += terms.l1_penalty[limit] if excess > 0 else 0.0
+        for at in range(terms.cells.shape[1]):
+            gradient[terms.cells[limit, at]] -= derivative * terms.coefficients[limit, at]
+    intercept = objective(approved, terms)
+    for cell in range(len(gradient)):
+        intercept -= gradient[cell] * approved[cell]
+    return intercept

@@ -3,21 +3,42 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fftree.tree.binning import Bins
-from fftree.tree.columns import Column, Feature, factorize, numbers
-from fftree.tree.grower import Grown, information_gains
+from fftree.tree.binning import FeatureBins
+from fftree.tree.columns import ColumnValues, Feature, factorize, numbers
+from fftree.tree.criteria import Constraint, Gap
+from fftree.tree.grower import BinnedTree, information_gains
 from fftree.tree.runtime import Array, Workers, kernel
 from fftree.tree.splitting import ABSENT, LEFT, RIGHT
 
-_CHUNK_ROWS = 16_384
+_CHUNK_ROWS = 16_384  # A judgement, sized to stay in cache. No result depends on it.
+_Receiver = Callable[[int, slice, Array], None]
+
+
+class FitSchema(NamedTuple):
+    """What a fit learns of its input, apart from the trees."""
+
+    classes: Array
+    positive: int  # The positive class's position in `classes`.
+    features: tuple[Feature, ...]
+    is_named: bool
+    excluded: tuple[str, ...]
+    constraints: tuple[Constraint, ...]
+
+    def labels(self, is_positive: Array) -> Array:
+        return np.asarray(self.classes.take(is_positive == self.positive, mode="clip"))
+
+    def gaps(self, approved: Array, totals: Array) -> tuple[Gap, ...]:
+        """The gaps of whole decisions, given each cell's approved weight and its total."""
+        approved, totals = approved.reshape(-1, 2), totals.reshape(-1, 2)
+        return tuple(c.measure(approved, totals, True, c.max_gap) for c in self.constraints)
 
 
 @dataclass(frozen=True)
-class Tree:
+class FittedTree:
     """Nodes in level order. A right child follows its sibling."""
 
     left: Array  # [node]; -1 at leaves
@@ -29,7 +50,9 @@ class Tree:
     decisions: Array  # [node]: whether it predicts the positive class
 
     @classmethod
-    def from_grown(cls, grown: Grown, bins: Bins, decisions: Array | None = None) -> Self:
+    def from_binned(
+        cls, grown: BinnedTree, bins: FeatureBins, decisions: Array | None = None
+    ) -> Self:
         """Turn bins into thresholds and sets, and find a side for values that a node never saw."""
         n_nodes = len(grown.left)
         nodes = np.flatnonzero(grown.left >= 0)
@@ -87,12 +110,8 @@ class Tree:
         return np.asarray(self.counts[:, 1, 1] / self.counts[:, 1, :2].sum(axis=1))
 
     def importances(self, n_features: int) -> Array:
-        is_split = self.left >= 0
-        gains = np.bincount(
-            self.feature[is_split],
-            information_gains(self.left, self.counts)[is_split],
-            minlength=n_features,
-        )
+        is_split, by_node = self.left >= 0, information_gains(self.left, self.counts)
+        gains = np.bincount(self.feature[is_split], by_node[is_split], minlength=n_features)
         return np.asarray(gains / (gains.sum() or 1.0))
 
 
@@ -104,13 +123,13 @@ def break_ties(rates: Array, decisions: Array) -> Array:
 class Router:
     """Sends rows down some trees, reading only the columns that they use."""
 
-    def __init__(self, trees: Sequence[Tree], features: Sequence[Feature]) -> None:
+    def __init__(self, trees: Sequence[FittedTree], features: Sequence[Feature]) -> None:
         self.features = features
         self.names = [feature.name for feature in features]
         self.used: list[int] = sorted({at for tree in trees for at in tree.feature.tolist()} - {-1})
         self._walks = [self._plan(tree) for tree in trees]
 
-    def _plan(self, tree: Tree) -> tuple[Array, Array, Array, int]:
+    def _plan(self, tree: FittedTree) -> tuple[Array, Array, Array, int]:
         """Make every step alike: a value picks one of its node's entries in a table of children.
 
         A number picks entry 0 or 1 by the threshold, a category picks its code, and a missing
@@ -132,11 +151,7 @@ class Router:
         return steps, tree.threshold.copy(), goes_right, int(tree.depths.max())
 
     def route(
-        self,
-        columns: Sequence[Column],
-        n_rows: int,
-        workers: Workers,
-        receive: Callable[[int, slice, Array], None],
+        self, columns: Sequence[ColumnValues], n_rows: int, workers: Workers, receive: _Receiver
     ) -> None:
         """Call `receive(tree, rows, leaves)` for each piece of the used columns, trees in order."""
         sources = workers.map(self._read, zip(columns, self.used, strict=True))
@@ -155,7 +170,7 @@ class Router:
 
         workers.map(walk_part, range(workers.count))
 
-    def _read(self, source: tuple[Column, int]) -> tuple[Array, Array | None]:
+    def _read(self, source: tuple[ColumnValues, int]) -> tuple[Array, Array | None]:
         column, feature = source[0], self.features[source[1]]
         if feature.categories is None:
             return numbers(column, feature), None
@@ -176,9 +191,7 @@ def _walk(
             for row in range(len(block)):
                 node = block[row]
                 value = values[steps[node, 0], np.uint64(start + row)]
-                is_set = steps[node, 2]
-                entry = np.uint8(value >= thresholds[node]) + np.uint8(255) * np.uint8(
-                    value != value
-                )
+                is_set, is_missing = steps[node, 2], np.uint8(value != value)
+                entry = np.uint8(value >= thresholds[node]) + np.uint8(255) * is_missing
                 entry += np.uint8(np.int32(value if is_set else 0.0))
                 block[row] = steps[node, 1] + goes_right[node, np.uint8(entry)]

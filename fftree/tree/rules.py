@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fftree.tree.columns import Feature, Table, Value, factorize, numbers, positions
-from fftree.tree.criteria import Constraint, Gap
-from fftree.tree.predictor import Tree
+from fftree.tree.columns import Feature, InputTable, Value, factorize, numbers, positions
+from fftree.tree.criteria import Gap
+from fftree.tree.predictor import FitSchema, FittedTree
 from fftree.tree.runtime import Array
 
 
@@ -33,7 +33,7 @@ class Condition:
 
     def matches(self, column: Any) -> Array:
         """Which of a column's values satisfy the condition."""
-        column = Table(pd.Series(column, copy=False).to_frame()).column(0)
+        column = InputTable(pd.Series(column, copy=False).to_frame()).column(0)
         feature = self.seen or Feature(self.feature)
         if self.categories is not None:
             codes, values = factorize(column)
@@ -55,9 +55,8 @@ class Condition:
         if self.categories is None or other.categories is None:  # One is "is missing".
             return replace(both, low=None, high=None, categories=(), negated=False)
         if self.negated and other.negated:
-            return replace(
-                both, categories=tuple(dict.fromkeys(self.categories + other.categories))
-            )
+            either = dict.fromkeys(self.categories + other.categories)
+            return replace(both, categories=tuple(either))
         listed, test = (other, self) if self.negated else (self, other)
         tested = set(test.categories or ())
         kept = tuple(x for x in listed.categories or () if (x in tested) != test.negated)
@@ -95,18 +94,16 @@ def number(value: float) -> str:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What it takes to put a tree's arrays into words."""
+class NodeBuilder:
+    """Makes a `Node` of each node in a tree's arrays."""
 
-    tree: Tree
-    features: Sequence[Feature]
-    constraints: Sequence[Constraint]
-    outcomes: tuple[Any, Any]  # The negative label and the positive one.
+    tree: FittedTree
+    schema: FitSchema
     min_group_size: int
 
     def branches(self, node: int) -> tuple[Condition, Condition]:
         tree = self.tree
-        feature = self.features[tree.feature[node]]
+        feature = self.schema.features[tree.feature[node]]
         left = Condition(feature.name, missing=bool(tree.missing_left[node]), seen=feature)
         right = replace(left, missing=not left.missing)
         if feature.categories is not None:
@@ -127,13 +124,13 @@ class Reading:
         chosen = one if one[0, 1] * other[0, 0] > one[0, 0] * other[0, 1] else other
         return tuple(
             c.measure(chosen, one + other, rows[c.attribute.span] >= self.min_group_size, c.delta)
-            for c in self.constraints
+            for c in self.schema.constraints
         )
 
     def nodes(self) -> tuple["Node", ...]:
         tree, rates = self.tree, self.tree.positive_rates
         paths: list[tuple[int | None, Condition | None, dict[str, Condition]]] = [(None, None, {})]
-        nodes = []
+        nodes, predictions = [], self.schema.labels(tree.decisions).tolist()
         for at, (parent, condition, merged) in enumerate(paths):
             left = int(tree.left[at])
             if left >= 0:
@@ -149,15 +146,15 @@ class Reading:
                     parent=parent,
                     left=left if left >= 0 else None,
                     right=left + 1 if left >= 0 else None,
-                    feature=self.features[tree.feature[at]].name if left >= 0 else None,
+                    feature=self.schema.features[tree.feature[at]].name if left >= 0 else None,
                     threshold=None if np.isnan(threshold) else threshold,
                     condition=condition,
                     conditions=tuple(merged.values()),
                     n=int(tree.counts[at, 0, :2].sum()),
                     weight=float(tree.counts[at, 1, :2].sum()),
                     positive_rate=float(rates[at]),
-                    prediction=self.outcomes[int(tree.decisions[at])],
-                    _reading=self,
+                    prediction=predictions[at],
+                    _builder=self,
                 )
             )
         return tuple(nodes)
@@ -178,7 +175,7 @@ class Node:
     weight: float
     positive_rate: float
     prediction: Any
-    _reading: Reading = field(repr=False, compare=False)
+    _builder: NodeBuilder = field(repr=False, compare=False)
 
     @property
     def is_leaf(self) -> bool:
@@ -187,7 +184,7 @@ class Node:
     @property
     def is_overruled(self) -> bool:
         """Whether a whole-tree limit made this node predict against most of its training weight."""
-        is_positive = bool(self._reading.tree.decisions[self.id])
+        is_positive = bool(self._builder.tree.decisions[self.id])
         return self.positive_rate < 0.5 if is_positive else self.positive_rate > 0.5
 
     @property
@@ -197,22 +194,15 @@ class Node:
     @cached_property
     def gaps(self) -> tuple[Gap, ...]:
         """The gaps of this node's split, one for each attribute and criterion."""
-        return self._reading.gaps(self.id)
+        return self._builder.gaps(self.id)
 
     @cached_property
     def groups(self) -> dict[str, dict[Value, tuple[int, int]]]:
         """Negative and positive training rows, by attribute and group."""
-        rows = self._reading.tree.counts[self.id, 0].reshape(-1, 2).astype(np.int64)
-        attributes = (constraint.attribute for constraint in self._reading.constraints)
-        return {
-            attribute.name: {
-                group: (negative, positive)
-                for group, (negative, positive) in zip(
-                    attribute.groups, rows[attribute.span].tolist(), strict=True
-                )
-            }
-            for attribute in attributes
-        }
+        rows = self._builder.tree.counts[self.id, 0].reshape(-1, 2).astype(np.int64)
+        pairs = [(negative, positive) for negative, positive in rows.tolist()]
+        attributes = (constraint.attribute for constraint in self._builder.schema.constraints)
+        return {a.name: dict(zip(a.groups, pairs[a.span], strict=True)) for a in attributes}
 
 
 def depth_first(nodes: Sequence[Node]) -> list[Node]:

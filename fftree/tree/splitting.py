@@ -1,4 +1,11 @@
-"""The paper's rule: the split with the most information gain among those that pass every check."""
+"""The split search: the most information gain among the splits that pass every fairness check.
+
+    maximise   H(Y) - sum over the two branches b of P(b) H(Y | b)
+    such that  |rate(g) - rate(h)| <= delta  for each criterion's rate and compared groups g, h
+
+Rates are over the node's rows, with Ŷ = 1 on the branch with the larger share of positives.
+Source: Castelnovo, "Extending Decision Tree to Handle Multiple Fairness Criteria", IJCAI 2022, §4.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,22 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fftree.tree.criteria import (
-    FALSE_POSITIVE,
-    OMISSION,
-    PRECISION,
-    RATES,
-    ROUNDING,
-    TRUE_POSITIVE,
-    Constraint,
-)
-from fftree.tree.histogram import CELLS, NEGATIVE, POSITIVE, ROWS, Layout, fill
+from fftree.tree.binning import FeatureBins
+from fftree.tree.criteria import FPR, OMISSION, PRECISION, RATES, ROUNDING, TPR, Constraint
+from fftree.tree.histogram import CELLS, NEGATIVE, POSITIVE, ROWS, NodeRows, fill
 from fftree.tree.runtime import ZERO, Array, helper, kernel
 
 ABSENT, LEFT, RIGHT = range(3)  # Where a split sends a bin; ABSENT if the node has no rows in it.
-START, STOP, PARENT, KEEP, NODE = range(5)  # The columns of a job; see `search`.
+START, STOP, PARENT, KEEP, NODE = range(5)  # The columns of `LevelJobs.jobs`.
 
-# What a split is scored by. Priced targets do better under Gini, and under the errors saved on
+# What a split is scored by. Cost-sensitive targets use Gini, and the errors saved on
 # the last level, where a split that changes no decision is of no use.
 ENTROPY, GINI, ERRORS = range(3)
 
@@ -30,13 +30,13 @@ THRESHOLDS, EVERY_SET, RANKED = range(3)
 
 # Every way to part a node's categories is tried if there are this few ways: 8 categories' worth.
 # The ranking holds the best set of all, but often not the best that passes the checks. So under
-# checks a node tries as many sets as it has rows, up to 12 categories' worth.
+# checks a node tries as many sets as it has rows, up to 12 categories' worth. Both are judgements.
 _FEW_SETS, _MOST_SETS = 127, 2047
-_ERROR_WEIGHT = 5.0  # Beside it, Gini only breaks near ties.
+_ERROR_WEIGHT = 5.0  # A judgement: large enough that Gini only breaks near ties.
 _MIN_GAIN = 1e-10  # Per unit of mass. Less is rounding error.
 
 
-class Rules(NamedTuple):
+class SplitRules(NamedTuple):
     """What a split must satisfy."""
 
     checks: Array  # [check]: rate, first group, last group + 1, reference group or -1
@@ -47,7 +47,7 @@ class Rules(NamedTuple):
     score: int = ENTROPY
 
 
-class Splits(NamedTuple):
+class BestSplits(NamedTuple):
     """The best split found so far for each node of a level."""
 
     gain: Array  # [node], in impurity times mass
@@ -56,9 +56,24 @@ class Splits(NamedTuple):
     left: Array  # [node, channel], for the channels before CELLS
 
 
+class LevelJobs(NamedTuple):
+    """The work of searching one level of the tree.
+
+    A job's histogram comes from its rows, START to STOP, or, given a PARENT, as that histogram
+    less the previous job's. It is saved at KEEP, and searched for NODE, unless those are -1.
+    """
+
+    rules: SplitRules
+    jobs: Array
+    is_allowed: Array  # [node, feature]
+    parents: Array  # [PARENT, offset + bin, channel]: the histograms that the level above kept
+    kept: Array  # [KEEP, offset + bin, channel]
+    offsets: Array  # [feature]
+
+
 def make_rules(
     constraints: Sequence[Constraint], n_groups: int, min_group_size: int, min_samples_leaf: int
-) -> Rules:
+) -> SplitRules:
     checks, deltas = [], []
     is_compared = np.zeros(n_groups, dtype=np.bool_)
     for constraint in constraints:
@@ -70,56 +85,33 @@ def make_rules(
         for rate in RATES[constraint.criterion]:
             checks.append((rate, span.start, span.stop, reference))
             deltas.append(constraint.delta)
-    return Rules(
-        np.array(checks, dtype=np.int64).reshape(-1, 4),
-        np.array(deltas, dtype=np.float64),
-        is_compared,
-        int(min_group_size),
-        int(min_samples_leaf),
-    )
+    table = np.array(checks, dtype=np.int64).reshape(-1, 4)
+    sizes = int(min_group_size), int(min_samples_leaf)
+    return SplitRules(table, np.array(deltas), is_compared, *sizes)
 
 
-def no_splits(n_nodes: int) -> Splits:
+def no_splits(n_nodes: int) -> BestSplits:
     sides = np.zeros((n_nodes, 256), dtype=np.uint8)
-    return Splits(np.zeros(n_nodes), np.full(n_nodes, -1), sides, np.zeros((n_nodes, CELLS)))
+    return BestSplits(np.zeros(n_nodes), np.full(n_nodes, -1), sides, np.zeros((n_nodes, CELLS)))
 
 
 @kernel
-def search(
-    features: Array,
-    binned: Array,
-    n_bins: Array,
-    is_categorical: Array,
-    offsets: Array,
-    rows: Array,
-    codes: Array,
-    masses: Array,
-    layout: Layout,
-    rules: Rules,
-    jobs: Array,
-    is_allowed: Array,
-    parents: Array,
-    kept: Array,
-    best: Splits,
+def search_level(
+    features: Array, bins: FeatureBins, ordered: NodeRows, level: LevelJobs, best: BestSplits
 ) -> None:
-    """Improve `best` with the splits on `features`, for one level of the tree.
-
-    A job's histogram comes from its rows, START to STOP, or, given a PARENT, as that histogram
-    less the previous job's. It is saved in `kept` at KEEP, and searched for NODE, unless those
-    are -1. Features make the outer loop so that a column stays in the processor's cache.
-    """
+    """Improve `best` with the splits on `features`, one by one so that a column stays in cache."""
+    rules, jobs, is_allowed, parents, kept, offsets = level
     n_channels = kept.shape[2]
-    space = np.empty((256, n_channels))
-    flat = space.reshape(-1)
-    tally = np.empty(256 * layout.cells.shape[1], dtype=np.uint32)
-    left = np.empty(n_channels)
+    buffer = np.empty((256, n_channels))
+    flat = buffer.reshape(-1)
+    joint_counts = np.empty(256 * ordered.layout.cells.shape[1], dtype=np.uint32)
     present, order = np.empty(256, dtype=np.uint8), np.empty(256, dtype=np.uint8)
-    totals = np.empty((len(best.gain), n_channels))
+    totals, left = np.empty((len(best.gain), n_channels)), np.empty(n_channels)
     for node in range(len(totals)):
         totals[node, ROWS] = 0.0
     for feature in features:
-        histogram = space[: n_bins[feature] + 1]
-        offset = offsets[feature]
+        histogram = buffer[: bins.n_bins[feature] + 1]
+        column, is_set, offset = bins.codes[feature], bins.is_categorical[feature], offsets[feature]
         for job in jobs:
             node, parent, keep = job[NODE], job[PARENT], job[KEEP]
             if node >= 0 and not is_allowed[node, feature]:
@@ -127,8 +119,7 @@ def search(
             if parent < 0:
                 for at in range(histogram.size):
                     flat[at] = 0.0
-                column = binned[feature]
-                fill(histogram, column, rows, codes, masses, job[START], job[STOP], layout, tally)
+                fill(histogram, column, ordered, job[START], job[STOP], joint_counts)
             if parent >= 0 or keep >= 0:
                 for bin_ in range(len(histogram)):
                     for channel in range(n_channels):
@@ -140,17 +131,17 @@ def search(
                             kept[keep, offset + bin_, channel] = value
             if node < 0:
                 continue
-            total, shift = totals[node], layout.weight_offset
+            total, to_weight = totals[node], ordered.layout.weight_offset
             n_sets = min(job[STOP] - job[START], _MOST_SETS) if len(rules.deltas) else 0
-            count, way, n_orders = list_bins(histogram, is_categorical[feature], n_sets, present)
-            # Counts add up alike for every feature. Masses round differently, and which feature
-            # comes first depends on the number of threads.
-            if len(masses) or not total[ROWS]:
+            count, strategy, n_orders = list_bins(histogram, is_set, n_sets, present)
+            # Sums of masses round differently by feature, and a shared total would make the tree
+            # depend on which feature a thread saw first. Sums of counts are exact.
+            if len(ordered.masses) or not total[ROWS]:
                 extend_sum(total, histogram, present, ZERO, count)
             for turn in range(n_orders):
-                shortest, longest = arrange(present, count, way, turn, order)
+                shortest, longest = arrange(present, count, strategy, turn, order)
                 length = _best_prefix(
-                    histogram, order, shortest, longest, rules, shift, total, left, best, node
+                    histogram, order, shortest, longest, rules, to_weight, total, left, best, node
                 )
                 if length:
                     best.feature[node] = feature
@@ -161,7 +152,7 @@ def search(
 def list_bins(
     histogram: Array, is_categorical: bool, n_sets: int, present: Array
 ) -> tuple[int, int, int]:
-    """List the occupied bins; return their number, the way to split them, and how many orders.
+    """List the occupied bins; return their number, the strategy for them, and how many orders.
 
     Every candidate split sends left a prefix of one of the orders that `arrange` makes.
     """
@@ -181,15 +172,15 @@ def list_bins(
 
 
 @helper
-def arrange(present: Array, count: int, way: int, turn: int, order: Array) -> tuple[int, int]:
+def arrange(present: Array, count: int, strategy: int, turn: int, order: Array) -> tuple[int, int]:
     """Fill `order` for one turn; return the lengths of its shortest and longest candidate."""
-    if way == EVERY_SET:
+    if strategy == EVERY_SET:
         length = 0
         for at in range(count):
             order[length] = present[at]
             length += (turn + 1) >> at & 1
         return length, length
-    if way == RANKED and turn > 0:  # One category against the rest.
+    if strategy == RANKED and turn > 0:  # One category against the rest.
         order[0] = present[turn - 1]
         return 1, 1
     for at in range(count):  # On the second turn, the missing bin moves to the front.
@@ -239,17 +230,17 @@ def _best_prefix(
     order: Array,
     shortest: int,
     longest: int,
-    rules: Rules,
-    shift: int,
+    rules: SplitRules,
+    to_weight: int,
     total: Array,
     left: Array,
-    best: Splits,
+    best: BestSplits,
     node: int,
 ) -> int:
     """The length of the best prefix of `order` that passes and beats `best`, or 0."""
     all_rows, negatives, positives = total[ROWS], total[NEGATIVE], total[POSITIVE]
     mass = negatives + positives
-    record = max(best.gain[node], _MIN_GAIN * mass)
+    best_gain = max(best.gain[node], _MIN_GAIN * mass)
     impurity = -1.0
     n_rows = negative = positive = 0.0
     found = summed = ZERO
@@ -272,20 +263,20 @@ def _best_prefix(
         if rules.score == ERRORS:
             net, whole = positive - negative, positives - negatives
             gain += _ERROR_WEIGHT * (abs(net) + abs(whole - net) - abs(whole))
-        if gain <= record:
+        if gain <= best_gain:
             continue
         if len(rules.deltas):
             summed = extend_sum(left, histogram, order, summed, length)
-            if not passes(total, left, rules, shift):
+            if not passes(total, left, rules, to_weight):
                 continue
         if rules.score == ENTROPY:
             if impurity < 0:
                 impurity = _entropy(negatives, positives)
             gain = impurity - _entropy(negative, positive)
             gain -= _entropy(negatives - negative, positives - positive)
-        if gain > record:
-            found, record = length, gain
-            best.gain[node] = record
+        if gain > best_gain:
+            found, best_gain = length, gain
+            best.gain[node] = best_gain
             best.left[node, ROWS] = n_rows
             best.left[node, NEGATIVE] = negative
             best.left[node, POSITIVE] = positive
@@ -302,19 +293,20 @@ def _entropy(negative: float, positive: float) -> float:
 
 
 @helper
-def passes(total: Array, left: Array, rules: Rules, shift: int) -> bool:
+def passes(total: Array, left: Array, rules: SplitRules, to_weight: int) -> bool:
     """Whether a split is within every delta, given the channels of the node and of its left.
 
+    `to_weight` is the layout's `weight_offset`.
     Division is correctly rounded, so equal fractions of counts give equal rates: 0 is exact.
     """
     # Unsigned, so that indexing does not test for counting from the end.
-    one, weight = np.uint64(1), np.uint64(shift)
+    one, weight = np.uint64(1), np.uint64(to_weight)
     for check in range(len(rules.deltas)):
         rate, reference = rules.checks[check, 0], rules.checks[check, 3]
         low, high, base = math.inf, -math.inf, math.nan
         n_compared, has_base, is_undefined = 0, reference < 0, False
         first, stop = rules.checks[check, 1], rules.checks[check, 2]
-        left_is_one = rate >= PRECISION and _is_more_positive(left, total, first, stop, shift)
+        left_is_one = rate >= PRECISION and _is_more_positive(left, total, first, stop, to_weight)
         for group in range(first, stop):
             cell = np.uint64(CELLS + 2 * group)
             rows_0, rows_1 = total[cell], total[cell + one]
@@ -323,11 +315,11 @@ def passes(total: Array, left: Array, rules: Rules, shift: int) -> bool:
             all_0, all_1 = total[cell + weight], total[cell + weight + one]
             left_0, left_1 = left[cell + weight], left[cell + weight + one]
             # The first three rates differ between groups by as much on either branch.
-            if rate == TRUE_POSITIVE:
+            if rate == TPR:
                 if rows_1 == 0:
                     continue
                 value = left_1 / all_1
-            elif rate == FALSE_POSITIVE:
+            elif rate == FPR:
                 if rows_0 == 0:
                     continue
                 value = left_0 / all_0
@@ -348,16 +340,16 @@ def passes(total: Array, left: Array, rules: Rules, shift: int) -> bool:
             continue
         gap = high - low if reference < 0 else max(high - base, base - low)
         delta = rules.deltas[check]
-        if is_undefined or not gap <= delta + (ROUNDING if delta or shift else 0.0):
+        if is_undefined or not gap <= delta + (ROUNDING if delta or to_weight else 0.0):
             return False
     return True
 
 
 @helper
-def _is_more_positive(left: Array, total: Array, first: int, stop: int, shift: int) -> bool:
+def _is_more_positive(left: Array, total: Array, first: int, stop: int, to_weight: int) -> bool:
     """Whether the left has the larger share of positives, from one attribute's groups."""
     left_0 = left_1 = all_0 = all_1 = 0.0
-    for cell in range(CELLS + shift + 2 * first, CELLS + shift + 2 * stop, 2):
+    for cell in range(CELLS + to_weight + 2 * first, CELLS + to_weight + 2 * stop, 2):
         left_0, left_1 = left_0 + left[cell], left_1 + left[cell + 1]
         all_0, all_1 = all_0 + total[cell], all_1 + total[cell + 1]
     return left_1 * all_0 > left_0 * all_1

@@ -3,61 +3,54 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fftree.tree.binning import MAX_BINS
 from fftree.tree.columns import Feature, plain
 from fftree.tree.criteria import Constraint
-from fftree.tree.groups import Attribute, count_groups
-from fftree.tree.predictor import Tree
+from fftree.tree.groups import GroupAttribute, count_groups
+from fftree.tree.predictor import FitSchema, FittedTree
 from fftree.tree.runtime import Array
 from fftree.tree.targets import as_classes
 
 FORMAT = "fftree.tree"
 VERSION = 1
+_DAMAGE = ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError
+
+_Loaded = tuple[dict[str, Any], FitSchema, FittedTree, tuple[str, ...]]  # The arguments of `dump`.
 
 
-class Stored(NamedTuple):
-    parameters: dict[str, Any]
-    classes: Array
-    positive: int
-    features: tuple[Feature, ...]
-    is_named: bool
-    excluded: tuple[str, ...]
-    constraints: tuple[Constraint, ...]
-    blocked_by: tuple[str, ...]
-    tree: Tree
-
-
-def dump(stored: Stored) -> str:
-    attributes = list(dict.fromkeys(constraint.attribute for constraint in stored.constraints))
-    parameters = {k: _encode(v) for k, v in stored.parameters.items() if k != "n_jobs"}
+def dump(
+    params: dict[str, Any], schema: FitSchema, tree: FittedTree, blocked_by: tuple[str, ...]
+) -> str:
+    attributes = list(dict.fromkeys(constraint.attribute for constraint in schema.constraints))
+    parameters = {k: _encode(v) for k, v in params.items() if k != "n_jobs"}
     document = {
         "format": FORMAT,
         "version": VERSION,
         "parameters": parameters,
-        "classes": stored.classes.tolist(),
-        "positive": stored.positive,
+        "classes": schema.classes.tolist(),
+        "positive": schema.positive,
         "features": [
             {key: value for key, value in asdict(feature).items() if value or key != "placeholders"}
-            for feature in stored.features
+            for feature in schema.features
         ],
-        "is_named": stored.is_named,
-        "excluded": stored.excluded,
+        "is_named": schema.is_named,
+        "excluded": schema.excluded,
         "attributes": [asdict(attribute) for attribute in attributes],
         "constraints": [
             {**vars(constraint), "attribute": constraint.attribute.name}
-            for constraint in stored.constraints
+            for constraint in schema.constraints
         ],
-        "blocked_by": stored.blocked_by,
-        "nodes": [_dump_node(stored.tree, node) for node in range(len(stored.tree.left))],
+        "blocked_by": blocked_by,
+        "nodes": [_dump_node(tree, node) for node in range(len(tree.left))],
     }
     return json.dumps(document, allow_nan=False, separators=(",", ":"))
 
 
-def _dump_node(tree: Tree, node: int) -> dict[str, Any]:
+def _dump_node(tree: FittedTree, node: int) -> dict[str, Any]:
     rows, weights = tree.counts[node]
     entry = {"is_positive": bool(tree.decisions[node]), "rows": rows.astype(np.int64).tolist()}
     if (rows != weights).any():
@@ -89,21 +82,14 @@ def _decode(value: Any) -> Any:
     return tuple(map(_decode, value)) if isinstance(value, list) else value
 
 
-def load(text: str | bytes) -> Stored:
+def load(text: str | bytes) -> _Loaded:
     try:
         document = json.loads(text)
         if document["format"] != FORMAT:
             raise ValueError(f"its format is {document['format']!r}")
         if document["version"] == VERSION:
             return _load(document)
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-    ) as error:
+    except _DAMAGE as error:
         raise ValueError(
             f"This is not a saved FFTree, or it is damaged ({error!r}). Pass to_json's text."
         ) from None
@@ -113,12 +99,14 @@ def load(text: str | bytes) -> Stored:
     )
 
 
-def _load(document: dict[str, Any]) -> Stored:
+def _load(document: dict[str, Any]) -> _Loaded:
     def frozen(entry: dict[str, Any]) -> dict[str, Any]:
         return {key: _decode(value) for key, value in entry.items()}
 
     features = tuple(Feature(**frozen(entry)) for entry in document["features"])
-    attributes = {entry["name"]: Attribute(**frozen(entry)) for entry in document["attributes"]}
+    attributes = {
+        entry["name"]: GroupAttribute(**frozen(entry)) for entry in document["attributes"]
+    }
     constraints = tuple(
         Constraint(**{**entry, "attribute": attributes[entry["attribute"]]})
         for entry in document["constraints"]
@@ -129,23 +117,17 @@ def _load(document: dict[str, Any]) -> Stored:
     if any(len(feature.categories or ()) >= MAX_BINS for feature in features):
         raise ValueError("a feature has too many categories")
     tree = _load_tree(document["nodes"], features, 2 * count_groups(list(attributes.values())))
-    root = tree.counts[0, 1].reshape(-1, 2)
-    for constraint in constraints:  # A damaged one should fail now, not when a gap is read.
-        constraint.measure(root, root, True, None)
-    return Stored(
-        frozen(document["parameters"]),
-        as_classes(classes),
-        range(len(classes)).index(document["positive"]),
-        features,
-        document["is_named"],
-        tuple(document["excluded"]),
-        constraints,
-        tuple(document["blocked_by"]),
-        tree,
-    )
+    positive = range(len(classes)).index(document["positive"])
+    is_named, excluded = document["is_named"], tuple(document["excluded"])
+    schema = FitSchema(as_classes(classes), positive, features, is_named, excluded, constraints)
+    root = tree.counts[0, 1]
+    schema.gaps(root, root)  # A damaged constraint should fail now, not when a gap is read.
+    return frozen(document["parameters"]), schema, tree, tuple(document["blocked_by"])
 
 
-def _load_tree(nodes: list[dict[str, Any]], features: tuple[Feature, ...], n_cells: int) -> Tree:
+def _load_tree(
+    nodes: list[dict[str, Any]], features: tuple[Feature, ...], n_cells: int
+) -> FittedTree:
     def column(key: str, default: Any, dtype: type) -> Array:
         """What every split must have, and `default` at the leaves."""
         return np.array([node[key] if "left" in node else default for node in nodes], dtype=dtype)
@@ -169,7 +151,7 @@ def _load_tree(nodes: list[dict[str, Any]], features: tuple[Feature, ...], n_cel
     for node in splits:
         known = range(len(features[feature[node]].categories or ()))
         members[node, [known.index(at) for at in nodes[node]["categories"]]] = True
-    return Tree(
+    return FittedTree(
         left,
         feature,
         column("threshold", None, np.float64),

@@ -93,21 +93,14 @@ def search_tradeoff(
                 model.fit(X_fit, y_fit, weight_fit, groups_fit)
             except ImpossibleLimitError:
                 continue
-        gaps = model.measure_gaps(X_held, y_held, groups_held, weight_held)
+        held_out = model.measure_gaps(X_held, y_held, groups_held, weight_held)
+        widest = (np.max([gap.value for gap in gaps]) for gaps in (held_out, model.gaps_))
+        score = model.score(X_held, y_held, weight_held)
         models.append(model)
-        rows.append(
-            {
-                parameter: np.nan if value is None else value,
-                "accuracy": model.score(X_held, y_held, weight_held),
-                "gap": np.max([gap.value for gap in gaps]),
-                "training_gap": np.max([gap.value for gap in model.gaps_]),
-            }
-        )
+        rows.append((np.nan if value is None else value, score, *widest))
     if not rows:
-        raise ImpossibleLimitError(
-            f"No model was found for any of {list(values)}. Try larger ones."
-        )
-    table = pd.DataFrame(rows)
+        raise ImpossibleLimitError(f"None of {list(values)} allows a model. Try larger ones.")
+    table = pd.DataFrame(rows, columns=[parameter, "accuracy", "gap", "training_gap"])
     accuracy, gap = table["accuracy"].to_numpy(), table["gap"].to_numpy()
     table["is_efficient"] = ~np.isnan(gap) & [
         not ((accuracy >= a) & (gap <= g) & ((accuracy > a) | (gap < g))).any()

@@ -201,6 +201,11 @@ def test_any_two_labels_give_the_same_decisions(applicants):
     [
         ({"criteria": ["parity"]}, {}, "Name one or more of"),
         ({"delta": -0.1}, {}, "'delta' parameter"),
+        ({"max_gap": np.nan}, {}, "'max_gap' parameter is nan"),
+        ({"max_depth": 2.5}, {}, "'max_depth' parameter is 2.5. Use a whole number from 1 or None"),
+        ({"min_samples_leaf": None}, {}, "'min_samples_leaf' parameter"),
+        ({"approval_rate": "same"}, {}, "'approval_rate' parameter .* or 'match'"),
+        ({"criteria": None}, {}, "'criteria' parameter"),
         ({"delta": {"sex": 0.1}}, {}, "no entry for .'race'"),
         ({"delta": {"sexx": 0.1}}, {}, "has the key 'sexx'"),
         ({"criteria": "sufficiency", "max_gap": 0.1}, {}, "cannot limit 'sufficiency'"),
@@ -220,6 +225,13 @@ def test_bad_input_is_refused_with_its_cause(applicants, options, change, messag
     X, y, S = applicants(0, 1200)
     with pytest.raises(ValueError, match=message):
         FFTreeClassifier(**options).fit(**{"X": X, "y": y, "sensitive_features": S, **change})
+
+
+@pytest.mark.parametrize("name", FFForestClassifier().get_params())
+def test_no_parameter_takes_just_anything(applicants, name):
+    X, y, S = applicants(0)
+    with pytest.raises(ValueError, match=f"{name}|seed"):
+        FFForestClassifier(**{name: {"age": 1}}).fit(X, y, None, S)
 
 
 @parametrize_with_checks([FFTreeClassifier(), FFForestClassifier(n_estimators=5)])
