@@ -1,5 +1,12 @@
--- One row per application in a fixed sample of the whole history.
+-- One row per application in a fixed sample of the whole history: those with the lowest keys.
+-- Sorting the keys alone is much quicker than sorting whole rows.
+with lowest as (
+    select row_id
+    from versions_at($known_at)
+    order by key, content
+    limit $size
+)
+
 select columns($columns)
-from versions_at($known_at)
-order by key, content
-limit $size;
+from versions
+where row_id in (select lowest.row_id from lowest);
