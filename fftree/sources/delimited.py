@@ -113,18 +113,18 @@ class DelimitedTable:
             self.header += [""] * (width - named)
         elif width and not any(self.header[width:]):
             del self.header[width:]
-        # Where the last column is always filled, an empty field after it cannot be a shifted one.
-        named = _filled_width(self.header)
-        is_filled = all(
-            _filled_width(row) >= named for row in rows if len(row) >= named and any(row)
-        )
-        self._trimmed_width = named if is_filled else None
+        # A stray or lost separator would move a row's last filled field by one. So a line of
+        # another width is whole if that field is where others have it, and none has it next door.
+        self._named = _filled_width(self.header)
+        ends = {_filled_width(row) for row in rows if len(row) == len(self.header)} - {0}
+        self._sure_ends = {end for end in ends if not {end - 1, end + 1} & ends}
 
     def _skip(self, seen: _Seen, row: pyarrow.csv.InvalidRow) -> str:
         """Sort a line of another width: it differs only in separators at its end, or is ragged."""
         seen.skipped.append(row.number)
         (fields,) = self._split([row.text], str(self.layout.delimiter)).values()
-        if _filled_width(fields) == self._trimmed_width and "\n" not in row.text:
+        end = _filled_width(fields)
+        if end <= self._named <= len(fields) and end in self._sure_ends and "\n" not in row.text:
             seen.trimmed.append((row.number, fields))
         else:
             seen.ragged.append(row)

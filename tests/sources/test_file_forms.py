@@ -340,13 +340,17 @@ def test_uuids_in_parquet_are_the_ids_that_a_csv_spells_out(tmp_path):
     assert lender.column("approved") == {str(id): True}
 
 
-def test_a_shifted_row_is_not_taken_for_one_with_a_trailing_separator(tmp_path):
+def test_a_shifted_row_is_told_from_one_with_a_trailing_separator(tmp_path):
     rows = [
         "A,2025-01-05,yes,White,10,",
         "B,2025-01-05,no,White,20,",
         "C,2025-01-05,no,White,1,200,",
+        "D,2025-01-05,no,White,30,,",
+        "E,2025-01-05,no,White,40,",
     ]
-    assert Lender(tmp_path).load("a.csv", *rows, header=HEADER + ",note").rejected == 1
+    lender = Lender(tmp_path)
+    assert lender.load("a.csv", *rows, header=HEADER + ",note").rejected == 1
+    assert lender.incomes() == [10, 20, 30, 40]
 
 
 @pytest.mark.parametrize("title", [[], ["1,Lender"]])
