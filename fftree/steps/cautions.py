@@ -13,6 +13,7 @@ from fftree.config.codes import column_key, is_empty
 from fftree.draft.decision import credit_leaning
 from fftree.draft.groups import names_a_group
 from fftree.leakage import follows_decision, gives_away
+from fftree.phrases import listing
 from fftree.privacy import SMALL_CELL
 from fftree.rows import Rows
 from fftree.warehouse import History
@@ -49,6 +50,7 @@ def _about_features(history: History, rows: Rows) -> Iterator[str]:
         for attribute, reference in history.references.items()
         if attribute in rows.groups
     }
+    unreported: dict[str, list[str]] = {}
     for name, values in rows.features.items():
         told = [each for each, is_member in references.items() if gives_away(values, is_member)]
         if told or names_a_group(str(name)):
@@ -58,12 +60,7 @@ def _about_features(history: History, rows: Rows) -> Iterator[str]:
                 "Remove it from columns.features: groups belong under [sensitive]."
             )
         elif decisions := _mostly_missing_on(values, rows.approved):
-            yield (
-                f"The feature {name} is not reported on {decisions} at least {_TIMES_AS_OFTEN} "
-                "times as often as on other decisions. Where a value is left out because of the "
-                'decision, a rule that rests on "not reported" follows from the decision and '
-                "does not explain it."
-            )
+            unreported.setdefault(decisions, []).append(str(name))
         elif column_key(str(name)) not in controls and (
             gives_away(values, rows.approved) or follows_decision(values, rows.approved)
         ):
@@ -71,6 +68,13 @@ def _about_features(history: History, rows: Rows) -> Iterator[str]:
                 f"The feature {name} gives the decision away. If it is known only afterwards, as "
                 "a price, a default or a reason for denial is, remove it from columns.features."
             )
+    for decisions, names in unreported.items():
+        subject = f"features {listing(names)} are" if names[1:] else f"feature {names[0]} is"
+        yield (
+            f"The {subject} not reported on {decisions} at least {_TIMES_AS_OFTEN} times as often "
+            "as on other decisions. Where a value is left out because of the decision, a rule "
+            'that rests on "not reported" follows from the decision and does not explain it.'
+        )
 
 
 def _mostly_missing_on(values: pd.Series, is_approved: NDArray[np.bool_]) -> str | None:
