@@ -16,14 +16,14 @@ from fftree.draft.sample import MOST_CODES, YES, SampledColumn, mentions, says_o
 Codes = dict[str, list[str]]  # a column's values, by the list of [decision] that they belong in
 
 APPROVAL = r"approv(?:ed?|al)|accept(?:ed)?|grant(?:ed)?"
-DENIAL = r"den(?:y|ied|ial)|reject(?:ed|ion)?|declined?|refus(?:ed?|al)"
+DENIAL = r"den(?:y|ied|ial)|reject(?:ed|ion)?|declined?|refus(?:ed?|al)|adverse action"
 _MEANINGS = {
     "approved": rf"{APPROVAL}|originated|funded|booked|issued",
     "denied": rf"{DENIAL}|not (?:{APPROVAL})",
     "ignored": "withdrawn|cancell?ed|incomplete|pending|expired",
 }
 _DECIDING = "decision|action"
-_FILLER = "loan|application|app|credit|hmda|final|is|was|flag|ind|code|name|taken|adverse|status"
+_FILLER = "loan|application|app|credit|hmda|final|is|was|flag|ind|code|name|taken|status"
 _RESULT = "status|result|outcome"  # of an application, or just as well of a loan
 _NEITHER = "Values that mean neither, such as a withdrawal, go in a third list, `ignored`."
 _CLEAR_Z = 4  # a chance of 1 in 16,000 for a column that has no bearing on the decision
@@ -133,7 +133,7 @@ def _is_named_for_it(column: SampledColumn) -> bool:
 
 
 def _has_plain_name(column: SampledColumn) -> bool:
-    return says_only(column.name, f"{_DECIDING}|{_RESULT}|{APPROVAL}|{DENIAL}", _FILLER)
+    return says_only(column.name, f"{APPROVAL}|{DENIAL}|{_DECIDING}|{_RESULT}", _FILLER)
 
 
 def _certain(

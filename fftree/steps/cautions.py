@@ -56,18 +56,18 @@ def _about_features(history: History, rows: Rows) -> Iterator[str]:
         if told or names_a_group(str(name)):
             what = f"tells an applicant's {told[0]}" if told else "is named after a group"
             yield (
-                f"The feature {name} {what}, so it would seem to explain that group's gap. "
+                f"The feature {name!r} {what}, so it would seem to explain that group's gap. "
                 "Remove it from columns.features: groups belong under [sensitive]."
             )
-        elif decisions := _mostly_missing_on(values, rows.approved):
-            unreported.setdefault(decisions, []).append(str(name))
         elif column_key(str(name)) not in controls and (
             gives_away(values, rows.approved) or follows_decision(values, rows.approved)
         ):
             yield (
-                f"The feature {name} gives the decision away. If it is known only afterwards, as "
+                f"The feature {name!r} gives the decision away. If it is known only afterwards, as "
                 "a price, a default or a reason for denial is, remove it from columns.features."
             )
+        elif decisions := _mostly_missing_on(values, rows.approved):
+            unreported.setdefault(decisions, []).append(repr(name))
     for decisions, names in unreported.items():
         subject = f"features {listing(names)} are" if names[1:] else f"feature {names[0]} is"
         yield (

@@ -45,7 +45,7 @@ def test_check_ends_with_a_plain_reading(tmp_path, frame):
 @pytest.mark.parametrize(
     ("name", "cells", "caution"),
     [
-        ("x", lambda f: f["apr"], "gives the decision away|not reported on denials"),
+        ("x", lambda f: f["apr"], "gives the decision away"),
         ("x", lambda f: f["status"].str[:3], "gives the decision away"),
         ("x", lambda f: (f["status"] == "approved") * (f.index % 9 == 0), "gives the decision"),
         ("x", lambda f: f["race"].str[:2], "tells an applicant's race"),
@@ -60,7 +60,7 @@ def test_check_ends_with_a_plain_reading(tmp_path, frame):
 def test_a_suspect_feature_is_named(tmp_path, frame, name, cells, caution):
     frame = frame.assign(**{name: cells(frame)})
     (found,) = cautioned(tmp_path, frame, columns={"features": [*FEATURES, name]})
-    assert re.match(rf"The feature {name} .*({caution})", found)
+    assert re.match(rf"The feature '{name}' .*{caution}", found)
 
 
 def test_a_knock_out_rule_and_values_missing_at_random_are_not_suspect(tmp_path, frame):

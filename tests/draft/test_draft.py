@@ -130,7 +130,7 @@ def test_a_doubtful_decision_is_asked(
 
 
 def test_a_direction_needs_evidence(drafted, open_keys, loans):
-    drafted(loans.drop(columns="status").assign(adverse_action=drawn("Y", "N")))
+    drafted(loans.drop(columns="status").assign(decision=drawn("Y", "N")))
     assert "decision.approved" in open_keys()
 
 
