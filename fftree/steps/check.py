@@ -44,9 +44,9 @@ def _account(history: History, ingest: Ingest) -> Check:
         *_snapshot_lines(history.quality(), ingest),
         *_feature_lines(rows),
         *(f"Warning: {warning}" for warning in warnings),
-        *(f"Would be set aside: {failure.cause}" for failure in ingest.failures),
         "",
         *_reading(history),
+        *(f"Set aside: {failure.cause}" for failure in ingest.failures),
     )
     return Check(lines, warnings, ingest.failures)
 
