@@ -24,7 +24,7 @@ _CHUNK_BYTES = 48 << 20
 # An extract covers the days between its decisions too, but one stray old date claims no years.
 _LONGEST_COVERED_GAP = 31
 _EPOCH = date(1970, 1, 1)
-_DAYS = pa.schema({"snapshot": pa.int32(), "day": pa.date32()})
+_SPANS = pa.schema({"snapshot": pa.int32(), "first_day": pa.date32(), "last_day": pa.date32()})
 _CELLS = pa.schema(
     {
         "snapshot": pa.int32(),
@@ -95,13 +95,13 @@ def now() -> datetime:
 def add_snapshots(
     database: Database,
     snapshots: list[Snapshot],
-    days: Sequence[Any] = (),
+    spans: Sequence[Any] = (),
     cells: Sequence[Any] = (),
 ) -> None:
     frames = {
         "new_snapshots": pa.Table.from_pylist(snapshots),
-        "new_days": pa.Table.from_pylist(
-            [dict(zip(_DAYS.names, row, strict=True)) for row in days], _DAYS
+        "new_spans": pa.Table.from_pylist(
+            [dict(zip(_SPANS.names, row, strict=True)) for row in spans], _SPANS
         ),
         "new_cells": pa.Table.from_pylist(
             [dict(zip(_CELLS.names, row, strict=True)) for row in cells], _CELLS
@@ -170,7 +170,7 @@ def _record(
     # A file without a date in its name comes after every file that is here already.
     undated = max(filter(None, named_days), default=FIRST_DAY)
     signature = plan.signature
-    snapshots, days, cells = [], [], []
+    snapshots, spans, cells = [], [], []
     for number, conversion in staged.read.items():
         each, tally = pending[number], conversion.tally
         last_day = max(tally.days, default=None)
@@ -202,20 +202,20 @@ def _record(
             kept = ("lineage", "name", "order_day", "run", "loaded_on", "is_confirmed")
             snapshot |= {key: each.previous[key] for key in kept}
         snapshots.append(snapshot)
-        days += [(number, day) for day in _covered(sorted(tally.days))]
+        spans += [(number, *span) for span in _covered(sorted(tally.days))]
         for key, reader in conversion.readers.items():
             for entry, count in reader.tally.items():
                 last = reader.last_days.get(entry)
                 cells.append(
                     (number, key, *entry, count, _EPOCH + timedelta(last) if last else None)
                 )
-    add_snapshots(database, snapshots, days, cells)
+    add_snapshots(database, snapshots, spans, cells)
     if outcomes := [each["snapshot"] for each in snapshots if each["is_outcomes"]]:
         database.arrow("staging/date_outcomes", {"snapshots": outcomes, "change": change})
 
 
-def _covered(days: list[date]) -> Iterator[date]:
-    for day, following in pairwise(days):
-        gap = (following - day).days
-        yield from (day + timedelta(n) for n in range(gap if gap <= _LONGEST_COVERED_GAP else 1))
-    yield from days[-1:]
+def _covered(days: list[date]) -> Iterator[tuple[date, date]]:
+    """The first and last day of each span that `days`, in order, cover."""
+    gaps = [pair for pair in pairwise(days) if (pair[1] - pair[0]).days > _LONGEST_COVERED_GAP]
+    firsts, lasts = [after for _, after in gaps], [before for before, _ in gaps]
+    return zip(days[:1] + firsts, lasts + days[-1:], strict=True)

@@ -2,8 +2,8 @@
 insert into snapshots by name
 select * from new_snapshots;
 
-insert into snapshot_days by name
-select * from new_days;
+insert into snapshot_spans by name
+select * from new_spans;
 
 insert into snapshot_cells by name
 select * from new_cells;

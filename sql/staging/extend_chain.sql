@@ -32,6 +32,7 @@ where
     snapshot = $snapshot
     and row_id in (select pairings.row_id from pairings where is_new and is_repeated);
 
+-- Only the last snapshot of a chain is ever compared with a new one.
 update snapshots
-set chain = $chain
-where snapshot = $snapshot;
+set chain = $chain, sketch = if(snapshot = $snapshot, sketch, null)
+where snapshot in ($previous, $snapshot);

@@ -1,11 +1,20 @@
 -- One row per snapshot that was neither withdrawn nor replaced after change number known_at.
 create or replace macro kept_at(known_at) as table
+-- Grouping is several times as fast as a window with a partition for each lineage.
+with newest as (
+    select
+        max(snapshot) as snapshot,
+        max(if(is_complete, snapshot, 0)) as complete_pull
+    from snapshots
+    where loaded_change <= known_at and coalesce(withdrawn_change > known_at, true)
+    group by lineage
+)
+
 select *
 from snapshots
-where loaded_change <= known_at and coalesce(withdrawn_change > known_at, true)
-qualify
-    snapshot = max(snapshot) over (partition by lineage)
-    and not (is_pull and snapshot < max(if(is_complete, snapshot, 0)) over ());
+where
+    snapshot in (select newest.snapshot from newest)
+    and not (is_pull and snapshot < (select max(newest.complete_pull) from newest));
 
 -- One row per live snapshot: one that is kept, and that no later one has absorbed.
 create or replace macro snapshots_at(known_at) as table

@@ -17,31 +17,49 @@ where coalesce(versions.last_snapshot >= members.holder, true);
 
 -- One row per stored row that a live snapshot has. `snapshot` is the newest that does.
 create macro live_rows_at(known_at) as table
-with holders as materialized (
+with live as materialized (select snapshot, chain, reported_on from snapshots_at(known_at)),
+
+chains as (
+    select
+        chain,
+        max(snapshot) as holder,
+        arg_max(reported_on, snapshot) as reported_on
+    from live
+    group by chain
+),
+
+-- For the rows that a snapshot stored, and that its chain still has.
+stored as (
     select
         snapshots.snapshot,
         snapshots.is_outcomes,
-        max(live.snapshot) over whole_chain as newest,
-        arg_max(live.reported_on, live.snapshot) over whole_chain as newest_report,
-        max(live.snapshot) over so_far as newest_so_far,
-        arg_max(live.reported_on, live.snapshot) over so_far as report_so_far
+        chains.holder,
+        chains.reported_on
     from snapshots
-    left join snapshots_at(known_at) as live on snapshots.snapshot = live.snapshot
-    window
-        whole_chain as (partition by snapshots.chain),
-        so_far as (partition by snapshots.chain order by snapshots.snapshot)
+    inner join chains on snapshots.chain = chains.chain and snapshots.snapshot <= chains.holder
+),
+
+-- For the rows that ended at a snapshot.
+ended as (
+    select
+        snapshots.snapshot,
+        max(live.snapshot) over so_far as holder,
+        arg_max(live.reported_on, live.snapshot) over so_far as reported_on
+    from snapshots
+    left join live on snapshots.snapshot = live.snapshot
+    where snapshots.chain in (select later.chain from snapshots as later where chain != snapshot)
+    window so_far as (partition by snapshots.chain order by snapshots.snapshot)
 )
 
 select
-    versions.* replace (coalesce(ended.newest_so_far, stored.newest) as snapshot),
+    versions.* replace (coalesce(ended.holder, stored.holder) as snapshot),
     versions.snapshot as first_snapshot,
     stored.is_outcomes,
-    coalesce(ended.report_so_far, stored.newest_report) as reported_on
+    coalesce(ended.reported_on, stored.reported_on) as reported_on
 from versions
-inner join (select * from holders where newest >= snapshot) as stored
-    on versions.snapshot = stored.snapshot
-left join holders as ended on versions.last_snapshot = ended.snapshot
-where versions.last_snapshot is null or ended.newest_so_far >= versions.snapshot;
+inner join stored on versions.snapshot = stored.snapshot
+left join ended on versions.last_snapshot = ended.snapshot
+where versions.last_snapshot is null or ended.holder >= versions.snapshot;
 
 -- One row per application: the version that counted after change number known_at.
 -- Days can be bounded here, which spares reading the other days' revisions.
