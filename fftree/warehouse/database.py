@@ -22,6 +22,9 @@ _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
+    # Each table that a night touches takes a new block, so the usual 256 KiB would be most of a
+    # small warehouse. Below 64 KiB, large ones grow by half.
+    "default_block_size": 1 << 16,
     # Joins in sql/ have their small side on the right. DuckDB's estimates would swap the sides,
     # and hash millions of versions to look up a few revisions.
     "disabled_optimizers": "build_side_probe_side,join_order",

@@ -66,17 +66,9 @@ class Load:
                         for number, cause in causes.items()
                     ]
                     failures.sort(key=lambda each: each.name)
-                    self._refuse_empty(read, failures)
                     self._note(failures)
                     found.remember(self.database)
-                    names = tuple(pending[number].file.name for number in read)
-                    return _account(
-                        names,
-                        list(read.values()),
-                        found,
-                        failures,
-                        self.database.state["last_change"],
-                    )
+                break
             except Refusal as refusal:
                 fresh = {
                     n: cause
@@ -86,6 +78,11 @@ class Load:
                 if not fresh:
                     raise unresolved(refusal, self.known) from None
                 causes |= fresh
+        # After the commit, so that a first snapshot that is set aside can be confirmed.
+        self._refuse_empty(read, failures, has_files=bool(read or found.unchanged))
+        names = tuple(pending[number].file.name for number in read)
+        known_at = self.database.state["last_change"]
+        return _account(names, list(read.values()), found, failures, known_at)
 
     def _attempt(
         self, everything: Mapping[int, Pending], causes: dict[int, str]
@@ -115,7 +112,9 @@ class Load:
             recount(database, self.last_change)
         return read
 
-    def _refuse_empty(self, read: Mapping[int, Conversion], failures: list[SetAside]) -> None:
+    def _refuse_empty(
+        self, read: Mapping[int, Conversion], failures: list[SetAside], has_files: bool
+    ) -> None:
         if any(each["row_count"] for each in self.known) or any(
             each.tally.rows for each in read.values()
         ):
@@ -124,7 +123,7 @@ class Load:
             more = [f"and {len(failures) - 10:,} more"] if len(failures) > 10 else []
             raise DataError("\n".join([each.cause for each in failures[:10]] + more))
         source = self.plan.config.source
-        if read or self.known:
+        if has_files:
             raise DataError(
                 f"{source.path or 'source.query'} gives a header but no rows: it is empty. "
                 "Export it again."

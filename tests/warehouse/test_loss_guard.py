@@ -127,6 +127,7 @@ def test_a_file_that_ends_inside_its_last_label(tmp_path):
     lender.path("a.csv").write_text(whole[:-2])
     with pytest.raises(DataError, match="ends in the middle of a value of 'race'"):
         lender.ingest()
+    assert lender.confirm("a.csv").loaded == ("a.csv",)
     lender.path("a.csv").write_text(whole)
     assert lender.ingest().loaded == ("a.csv",)
 

@@ -13,6 +13,7 @@ from support import write_snapshot
 
 from fftree import Monitor
 from fftree.simulate import simulate
+from fftree.warehouse import open_warehouse
 
 FROZEN = Path(__file__).with_name("format_1")
 
@@ -52,3 +53,22 @@ def test_a_later_snapshot_still_corrects_a_stored_row(monitor, tmp_path):
     monitor.ingest()
     people = {group: n for group, (_, n) in counts(monitor.measure(), "approval_rate").items()}
     assert (people["Other"], sum(people.values())) == (1, 872)
+
+
+def test_rows_are_excluded_from_now_on_and_past_changes_keep_them(monitor):
+    def totals(config, **options):
+        with open_warehouse(config) as warehouse:
+            history = warehouse.history(**options)
+            fates = history.quality().snapshots[["decided", "ignored", "excluded"]].sum().tolist()
+            assert history.daily_totals()["ignored"].sum() == fates[1]
+            return history.known_at, fates
+
+    known_at, (decided, ignored, _) = totals(monitor.config)
+    decision = monitor.config.decision.model_copy(
+        update={"ignored": (), "excluded": ("withdrawn",)}
+    )
+    excluding = monitor.config.model_copy(update={"decision": decision})
+    Monitor(excluding).ingest()
+    assert (decided, ignored > 0) == (872, True)
+    assert totals(excluding)[1] == [decided, 0, ignored]
+    assert totals(monitor.config, known_at=known_at)[1] == [decided, ignored, 0]
