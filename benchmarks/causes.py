@@ -11,10 +11,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks.lenders import CAUSE, REFERENCES, Plant, as_rows, lender, monitor_table
 from benchmarks.timing import print_table
 from fftree.config import parse_config
-from fftree.fairness.gaps import Z_95
+from fftree.explain.attribution import GapChange, Split
+from fftree.explain.comparison import compare
+from fftree.stats.estimates import Z_95
 from fftree.steps.explain import ROWS_PER_PERIOD
-from fftree.surrogates.attribution import GapChange, Split
-from fftree.surrogates.comparison import compare
 
 COLUMNS = {
     "kind": "Largest cause is the planted kind",

@@ -18,14 +18,14 @@ from scipy.stats import binom
 
 from benchmarks.timing import print_table
 from fftree.config import parse_config
-from fftree.fairness.evidence import Attribute, Evidence
-from fftree.fairness.gaps import Counts, Difference, Gap, Ratio, rate_interval
-from fftree.fairness.moments import Moments, ProbabilityMoments, Tally
-from fftree.fairness.nights import Nights
-from fftree.fairness.record import Record, Stretch
-from fftree.fairness.summary import daily_moments, summarise
+from fftree.metrics.inputs import MetricInputs, Window
+from fftree.metrics.row_summary import daily_moments, summarise
+from fftree.metrics.window_stats import Attribute, WindowStats
 from fftree.periods import Span
 from fftree.rows import Rows
+from fftree.stats.days import DayIndex
+from fftree.stats.estimates import Counts, Difference, Gap, Ratio, rate_interval
+from fftree.stats.moments import CumulativeMoments, Moments, ProbabilityMoments
 
 SIZES = (30, 50, 100, 300, 1000)
 RATES = np.array([0.005, 0.01, 0.02, 0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.95, 0.98, 0.99, 0.995])
@@ -71,7 +71,7 @@ def probability_coverage(n: int, rates: tuple[float, ...], sharpness: float, run
         "denial ratio": (Ratio(counts.misses()), (1 - rates[1]) / (1 - rates[0])),
     }
     moments = {"mean_price": ProbabilityMoments(np.array(prices))}
-    evidence = Evidence(Attribute("race", GROUPS, 0, {}), moments)
+    evidence = WindowStats(Attribute("race", GROUPS, 0, {}), moments)
     truths["price difference"] = evidence.gap("price_difference", 1, 0), 1
     return {
         name: _holds(gap, truth)[gap.has_enough].mean()
@@ -88,10 +88,10 @@ def row_coverage(n: int, share: float, months: int, runs: int) -> dict[str, floa
         span: summarise(config, _applicants(n, share, rng), {"race": "a"}) for span in spans
     }
     runs_spans = [tuple(spans[at : at + months]) for at in range(0, len(spans), months)]
-    stretches = [Stretch(0, 1, each, each) for each in runs_spans]
-    tally = Tally(Moments(np.full((1, 4, len(GROUPS)), n * months * share)))
+    stretches = [Window(0, 1, each, each) for each in runs_spans]
+    tally = CumulativeMoments(Moments(np.full((1, 4, len(GROUPS)), n * months * share)))
     attribute = Attribute("race", GROUPS, 0, {"approval_rate": tally})
-    record = Record(config, Nights(np.arange(1)), [attribute], summaries)
+    record = MetricInputs(config, DayIndex(np.arange(1)), [attribute], summaries)
     (evidence,) = record.evidence(stretches)
     truths = {
         "adjusted_denial_odds_ratio": 1.8,

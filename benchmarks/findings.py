@@ -21,11 +21,11 @@ import pandas as pd
 from benchmarks.timing import print_table
 from fftree import Monitor
 from fftree.config import MonitorConfig, parse_config
-from fftree.fairness import feed
-from fftree.fairness.columns import attribute_findings
-from fftree.fairness.nights import Nights, as_days
-from fftree.fairness.record import Record, label_attribute
-from fftree.fairness.replay import gap_findings
+from fftree.findings import feed
+from fftree.findings.columns import attribute_findings
+from fftree.findings.replay import gap_findings
+from fftree.metrics.inputs import MetricInputs, label_attribute
+from fftree.stats.days import DayIndex, as_days
 
 START = date(2021, 1, 1)
 DROP_DAY = 365
@@ -117,7 +117,7 @@ def through_monitor(approved: np.ndarray, denied: np.ndarray) -> pd.DataFrame:
 def replay_counts(approved: np.ndarray, denied: np.ndarray) -> list:
     volume = (approved + denied).sum(1)
     days = (np.datetime64(START) + np.arange(len(volume)))[volume > 0]
-    nights, attributes = Nights(as_days(days)), []
+    nights, attributes = DayIndex(as_days(days)), []
     for name, shares in SHARES.items():
         counts = pd.DataFrame(
             {
@@ -132,7 +132,7 @@ def replay_counts(approved: np.ndarray, denied: np.ndarray) -> list:
         attributes.append(attribute.without_rate("left_out_rate"))
     volume = volume[volume > 0].astype(float)
     return [
-        *gap_findings(Record(config_in(Path()), nights, attributes, {})),
+        *gap_findings(MetricInputs(config_in(Path()), nights, attributes, {})),
         *feed.missing_days(nights, volume),
         *feed.volume_jumps(nights, volume),
         *(each for attribute in attributes for each in attribute_findings(nights, attribute)),

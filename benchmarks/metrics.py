@@ -18,8 +18,8 @@ from fairlearn.metrics import MetricFrame, count, selection_rate
 from benchmarks.timing import best_of, print_table, seconds
 from fftree import Monitor
 from fftree.config import parse_config
-from fftree.fairness.record import Record, Stretch
-from fftree.fairness.table import metric_table
+from fftree.metrics.inputs import MetricInputs, Window
+from fftree.metrics.table import metric_table
 from fftree.simulate import monitor_table, simulate
 from fftree.steps.tallies import Tallies
 from fftree.warehouse import open_warehouse
@@ -46,8 +46,8 @@ def rate_metrics(monitor: Monitor) -> pd.DataFrame:
     with open_warehouse(monitor.config) as warehouse:
         history = warehouse.history()
         tallies, periods = Tallies.read(history), history.periods()
-    record = Record(monitor.config, tallies.nights, tallies.attributes, {})
-    evidence = record.evidence([Stretch(*tallies.nights.within(period)) for period in periods])
+    record = MetricInputs(monitor.config, tallies.nights, tallies.attributes, {})
+    evidence = record.evidence([Window(*tallies.nights.within(period)) for period in periods])
     labels = [str(period.first) for period in periods]
     return metric_table(monitor.config, evidence, labels, [False] * len(periods))
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from fftree.config import MonitorConfig
 from fftree.config.data import CROSS, UNKNOWN
-from fftree.fairness.catalogue import METRICS
-from fftree.fairness.evidence import rate_behind
+from fftree.metrics.registry import METRICS
+from fftree.metrics.window_stats import rate_behind
 from fftree.periods import Span, period_of
-from fftree.report.withholding import Mask, about, has_small, is_small, lines_by, protect
+from fftree.report.cell_suppression import Mask, about, has_small, is_small, lines_by, protect
 
 _FIGURES = ("value", "low", "high", "could_hide")
 # Among fewer people than this, a rate in whole percent still tells one person from the next.

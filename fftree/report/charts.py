@@ -7,7 +7,7 @@ from datetime import date
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from fftree.fairness.catalogue import METRICS
+from fftree.metrics.registry import METRICS
 from fftree.periods import PeriodKind
 
 # A row of a DataFrame, from `itertuples`.

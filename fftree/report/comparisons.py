@@ -8,7 +8,7 @@ from datetime import date
 import pandas as pd
 
 from fftree.config.data import UNKNOWN
-from fftree.fairness.catalogue import DECISION_RATIOS, METRICS, STATUSES
+from fftree.metrics.registry import DECISION_RATIOS, METRICS, STATUSES
 from fftree.periods import PeriodKind, Span, period_name, periods_in
 from fftree.report import charts
 from fftree.report.charts import Row

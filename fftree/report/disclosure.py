@@ -15,8 +15,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from fftree.config import MonitorConfig
-from fftree.fairness.catalogue import METRICS
+from fftree.metrics.registry import METRICS
 from fftree.periods import Span, period_of, year_before
+from fftree.report.cell_suppression import Mask, about, has_small, is_small, lines_by, protect
 from fftree.report.cells import (
     ROUNDING_HIDES_FROM,
     Cells,
@@ -26,7 +27,6 @@ from fftree.report.cells import (
     find_withheld,
     people_behind,
 )
-from fftree.report.withholding import Mask, about, has_small, is_small, lines_by, protect
 from fftree.results.audit import Audit
 from fftree.results.drift import Drift
 from fftree.results.explanation import Comparison, Explanation, Node, Surrogate

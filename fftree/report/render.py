@@ -4,8 +4,8 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fftree.fairness.catalogue import METRICS, STATUSES
-from fftree.report.words import FILTERS
+from fftree.metrics.registry import METRICS, STATUSES
+from fftree.report.filters import FILTERS
 
 
 def render(template: str, **values: object) -> bytes:

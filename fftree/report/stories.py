@@ -7,7 +7,7 @@ import pandas as pd
 
 from fftree.config import MonitorConfig
 from fftree.config.data import UNKNOWN
-from fftree.fairness.catalogue import DECISION_RATIOS
+from fftree.metrics.registry import DECISION_RATIOS
 from fftree.report.charts import Row
 from fftree.report.comparisons import Key, rows_of
 

@@ -60,7 +60,7 @@ class Measurement:
     """Metrics, findings and the verdict, as of one day.
 
     `metrics` has a row per period, attribute, group and metric, in METRIC_COLUMNS. Metrics are
-    named and defined in `fftree.fairness.catalogue.METRICS`.
+    named and defined in `fftree.metrics.registry.METRICS`.
 
         period        the period's first day
         n             the group's rows behind the value (expected rows, for probability columns)

@@ -10,6 +10,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from fftree.errors import ConfigError
+from fftree.explain.file_review import pair_files
+from fftree.explain.subgroups import FEWEST_IN_GROUP, SUBGROUP_COLUMNS, worst_subgroups
 from fftree.periods import ONE_DAY, Span, period_of, year_before
 from fftree.report.atomic import write_file, write_folder
 from fftree.report.manifest import seal
@@ -22,8 +24,6 @@ from fftree.steps.drift import drift
 from fftree.steps.explain import explain
 from fftree.steps.measure import measure
 from fftree.steps.publish import publish
-from fftree.surrogates.file_review import pair_files
-from fftree.surrogates.subgroups import FEWEST_IN_GROUP, SUBGROUP_COLUMNS, worst_subgroups
 from fftree.warehouse import History, Warehouse
 
 FILE_REVIEW = "file-review.csv"

@@ -7,20 +7,20 @@ from typing import Any
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from fftree.fairness.catalogue import METRICS
+from fftree.explain import assembly
+from fftree.explain.alternatives import carry_over, find_alternatives
+from fftree.explain.attribution import Split, rule_changes
+from fftree.explain.comparison import compare
+from fftree.explain.faithful import describe_lender
+from fftree.explain.groups import Group
+from fftree.explain.spans import Totals
+from fftree.explain.trees import retrain
 from fftree.jobs import Job
+from fftree.metrics.registry import METRICS
 from fftree.periods import Span, period_of, year_before
 from fftree.results.explanation import CarriedOver, Comparison, Explanation
 from fftree.rows import Part
 from fftree.steps.tallies import Tallies
-from fftree.surrogates import assembly
-from fftree.surrogates.alternatives import carry_over, find_alternatives
-from fftree.surrogates.attribution import Split, rule_changes
-from fftree.surrogates.comparison import compare
-from fftree.surrogates.counts import Totals
-from fftree.surrogates.faithful import describe_lender
-from fftree.surrogates.groups import Group
-from fftree.surrogates.trees import retrain
 from fftree.warehouse import History
 
 LATEST_PERIODS = 36

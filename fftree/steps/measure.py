@@ -7,24 +7,24 @@ from difflib import get_close_matches
 import pandas as pd
 
 from fftree.errors import ConfigError
-from fftree.fairness import feed
-from fftree.fairness.columns import attribute_findings, column_findings
-from fftree.fairness.finding import Finding
-from fftree.fairness.ledger import Run, findings_table, reconcile
-from fftree.fairness.maturity import dated, with_outcomes
-from fftree.fairness.nights import Nights, trailing_span
-from fftree.fairness.plan import Plan
-from fftree.fairness.profile import PROFILE_PARTS, PROFILE_ROWS, line_up, profile
-from fftree.fairness.record import Record
-from fftree.fairness.replay import gap_findings
-from fftree.fairness.segments import pooling_table, segment_table
-from fftree.fairness.summary import Summary, summarise, summary_parts
-from fftree.fairness.table import metric_table
-from fftree.fairness.verdict import Grounds, mended_gaps, verdict
+from fftree.findings import feed
+from fftree.findings.columns import attribute_findings, column_findings
+from fftree.findings.finding import Finding
+from fftree.findings.ledger import Run, findings_table, reconcile
+from fftree.findings.profile import PROFILE_PARTS, PROFILE_ROWS, line_up, profile
+from fftree.findings.replay import gap_findings
+from fftree.findings.verdict import VerdictInputs, mended_gaps, verdict
 from fftree.jobs import Job
+from fftree.metrics.inputs import MetricInputs
+from fftree.metrics.maturity import dated, with_outcomes
+from fftree.metrics.row_summary import Summary, summarise, summary_parts
+from fftree.metrics.segments import pooling_table, segment_table
+from fftree.metrics.table import metric_table
+from fftree.metrics.windows import Plan
 from fftree.periods import Span, period_of
 from fftree.results.loading import Quality
 from fftree.results.measurement import Freshness, Measurement
+from fftree.stats.days import DayIndex, trailing_span
 from fftree.steps.tallies import Tallies
 from fftree.warehouse import History, Warehouse
 from fftree.warehouse.findings import add_acknowledgement, read_ledger, write_ledger
@@ -51,7 +51,7 @@ def measure(history: History, *, is_audit: bool | None = None) -> Measurement:
     looks = plan.looks(is_month_over=is_audit or last == period_of(last, "month").last)
     period_stretches = [plan.period(period) for period in periods]
     stretches = [plan.stretch(*nights.within(span)) for span in (trailing, overall)]
-    record = Record(config, nights, tallies.attributes, _summaries(history, plan))
+    record = MetricInputs(config, nights, tallies.attributes, _summaries(history, plan))
 
     labels = [period.first.isoformat() for period in periods]
     metrics = metric_table(config, record.evidence(period_stretches), labels, is_partial)
@@ -77,7 +77,7 @@ def measure(history: History, *, is_audit: bool | None = None) -> Measurement:
     findings = _record(history, found, is_audit)
     period = period_of(history.newest, config.period)
     is_unfinished = _is_partial(history, period, covered, is_audit=False)
-    grounds = Grounds(
+    grounds = VerdictInputs(
         config=config,
         overall=overall_table,
         span=overall,
@@ -145,7 +145,9 @@ def _deliveries(quality: Quality) -> list[date]:
     return list(pd.to_datetime(loaded["last_day"]).dropna().dt.date)
 
 
-def _freshness(history: History, nights: Nights, newest: date, deliveries: list[date]) -> Freshness:
+def _freshness(
+    history: History, nights: DayIndex, newest: date, deliveries: list[date]
+) -> Freshness:
     allowed = history.config.source.stale_after_days
     if allowed is None:
         so_far = [day for day in deliveries if day <= history.as_of]

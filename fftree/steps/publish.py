@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from fftree.config import MonitorConfig
 from fftree.errors import FFTreeError
-from fftree.report import manifest, words
+from fftree.report import filters as words
+from fftree.report import manifest
 from fftree.report.disclosure import disclose
 from fftree.report.mirror import mirror
 from fftree.report.page import Setting, main_page

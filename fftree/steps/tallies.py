@@ -5,15 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from fftree.fairness.evidence import Attribute
-from fftree.fairness.gaps import Floats
-from fftree.fairness.members import probability_groups
-from fftree.fairness.nights import Nights, as_days
-from fftree.fairness.plan import Plan
-from fftree.fairness.record import label_attribute, probability_attribute
-from fftree.fairness.summary import daily_moments
 from fftree.jobs import Job
+from fftree.metrics.inputs import label_attribute, probability_attribute
+from fftree.metrics.row_summary import daily_moments
+from fftree.metrics.window_stats import Attribute
+from fftree.metrics.windows import Plan
 from fftree.rows import Part
+from fftree.stats.days import DayIndex, as_days
+from fftree.stats.estimates import Floats
+from fftree.stats.membership import probability_groups
 from fftree.warehouse import History
 
 _GROUPS: tuple[Part, ...] = ("groups",)
@@ -23,7 +23,7 @@ _GROUPS: tuple[Part, ...] = ("groups",)
 class Tallies:
     """`decided` and `ignored` are the applications of each night."""
 
-    nights: Nights
+    nights: DayIndex
     decided: Floats
     ignored: Floats
     attributes: list[Attribute]
@@ -32,7 +32,7 @@ class Tallies:
     def read(cls, history: History) -> Self:
         config, totals = history.config, history.daily_totals().sort_values("day")
         is_dated = history.has_days and config.columns.date is not None
-        nights = Nights(as_days(totals["day"]), history.has_days, is_dated)
+        nights = DayIndex(as_days(totals["day"]), history.has_days, is_dated)
         decided = (totals["approved"] + totals["denied"]).to_numpy(np.float64)
         ignored = totals["ignored"].to_numpy(np.float64)
         counts, mixed = history.daily_counts(), _mixed_attributes(history, nights, decided, ignored)
@@ -49,7 +49,7 @@ class Tallies:
 
 
 def _mixed_attributes(
-    history: History, nights: Nights, decided: Floats, ignored: Floats
+    history: History, nights: DayIndex, decided: Floats, ignored: Floats
 ) -> dict[str, Attribute]:
     """The attributes given as probabilities, which the table of daily counts cannot hold."""
     config = history.config

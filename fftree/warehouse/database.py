@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from fftree.config import MonitorConfig
 from fftree.errors import FFTreeError, TransientError
-from fftree.warehouse.turn import Turn
+from fftree.warehouse.lock import Turn
 
 Result = TypeVar("Result")
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from fftree.fairness.finding import Finding
-from fftree.fairness.ledger import Acknowledgement, Entry
+from fftree.findings.finding import Finding
+from fftree.findings.ledger import Acknowledgement, Entry
 
 if TYPE_CHECKING:
     from fftree.warehouse import Warehouse

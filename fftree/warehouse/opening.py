@@ -12,7 +12,7 @@ from fftree.jobs import Executor, run_locally
 from fftree.results.loading import Ingest
 from fftree.warehouse.database import Database, connect
 from fftree.warehouse.history import History
-from fftree.warehouse.turn import Turn, take_turn
+from fftree.warehouse.lock import Turn, take_turn
 
 FILE_NAME = "warehouse.duckdb"
 

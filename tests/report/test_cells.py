@@ -10,8 +10,8 @@ from scipy.linalg import null_space
 
 from fftree.config import parse_config
 from fftree.periods import Span
+from fftree.report.cell_suppression import about
 from fftree.report.cells import Cells
-from fftree.report.withholding import about
 
 SENSITIVE = {
     "race": {"reference": "White"},

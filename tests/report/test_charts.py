@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fftree.periods import Span
-from fftree.report import words
+from fftree.report import filters as words
 from fftree.report.charts import Scale, Timeline, trend, zones
 
 MONTHS = Timeline([date(2026, month, 1) for month in range(1, 6)], "month")

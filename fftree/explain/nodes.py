@@ -1,0 +1,168 @@
+"""A fitted tree's nodes in words, with the people who reach each and the gaps among them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fftree.config import MonitorConfig
+from fftree.explain.conditions import Wording
+from fftree.explain.groups import Members, divide
+from fftree.explain.trees import Applicants, as_json
+from fftree.stats.estimates import Z_95, Counts, Difference, Flags, Floats
+from fftree.tree import FFTreeClassifier
+
+# A split nearly separates a group from its reference when one branch takes a tenth or more of
+# either, and the shares of each that the split sends there differ by half, or fivefold.
+_SEPARATING_SHARE, _SEPARATING_GAP, _SEPARATING_RATIO = 0.1, 0.5, 5
+_SEPARATING_Z = 4
+_FOUNDED_Z = 2.5
+
+
+def describe(
+    config: MonitorConfig, tree: FFTreeClassifier, applicants: Applicants
+) -> dict[str, Any]:
+    """The fields of `Node` and `Surrogate.node_groups`, and the tree's ranked rules."""
+    held_out, members = applicants.held_out, applicants.members
+    wording = Wording(applicants.features, config.surrogate.words)
+    paths = _paths(tree, held_out)
+    approved = held_out.approved.astype(np.float64)
+    everyone = paths.sum(axis=0)
+    rates = divide(approved @ paths, everyone)
+    people = (held_out.members.weights @ paths).toarray()
+    hits = (held_out.members.weights @ (paths * approved[:, None])).toarray()
+    group_rates, shares = divide(hits, people), divide(people, people[:, :1])
+    proxies = proxy_splits(tree, applicants)
+    nodes = [
+        {
+            "id": node.id,
+            "parent": node.parent,
+            "children": [] if node.is_leaf else [node.left, node.right],
+            "depth": node.depth,
+            "condition": wording.condition(node.condition) if node.condition else "",
+            "rule": wording.rule(node.conditions) or "everyone",
+            "approves": bool(node.prediction),
+            "people": int(everyone[node.id]),
+            "approval_rate": float(rates[node.id]),
+            "checked_for": sorted(
+                {
+                    f"{gap.attribute}: {group}"
+                    for gap in node.gaps
+                    for group in gap.groups
+                    if gap.limit is not None and len(gap.groups) > 1
+                }
+            ),
+            "proxy_for": proxies.get(node.id, []),
+        }
+        for node in tree.nodes_
+    ]
+    base = members.references
+    group, node = np.indices(people.shape).reshape(2, -1)
+    table = pd.DataFrame(members.groups).iloc[group].reset_index(drop=True)
+    table.insert(0, "node", node)
+    table = table.assign(
+        people=people.ravel(),
+        reference_people=people[base].ravel(),
+        approval_rate=group_rates.ravel(),
+        gap=(group_rates - group_rates[base]).ravel(),
+        share=shares.ravel(),
+        reference_share=shares[base].ravel(),
+    )
+    return {
+        "nodes": nodes,
+        "node_groups": as_json(table[table["people"] > 0].sort_values("node", kind="stable")),
+        "ranked_rules": as_json(_ranked(table, pd.DataFrame(nodes), held_out)),
+    }
+
+
+def _ranked(table: pd.DataFrame, nodes: pd.DataFrame, held_out: Applicants) -> pd.DataFrame:
+    """Each leaf's part in a gap: the denials that the group's excess share of it brings.
+
+    Over the leaves, these add up to the gap that the tree's rules would give by themselves.
+    """
+    leaves = nodes[(nodes["children"].map(len) == 0) & (nodes["people"] > 0)]
+    leaves = leaves[["id", "rule", "approval_rate", "people"]]
+    members = held_out.members
+    gaps, errors = members.gaps(held_out.approved)
+    compared = pd.DataFrame(members.groups).assign(gap=gaps, error=errors).iloc[members.compared()]
+    ranked = (
+        table.drop(columns=["approval_rate", "gap"])
+        .merge(compared)
+        .merge(leaves.rename(columns={"id": "node", "people": "leaf_people"}))
+    )
+    excess = ranked["share"] - ranked["reference_share"]
+    ranked["contribution"] = excess * (ranked["approval_rate"] - 1)
+    gap, error = ranked.pop("gap"), ranked.pop("error")
+    ranked["share_of_gap"] = ranked["contribution"] / gap.where(gap.abs() > Z_95 * error)
+    toward_gap = ranked["contribution"] * np.where(gap > 0, 1, -1)
+    by_group = toward_gap.groupby([ranked["attribute"], ranked["group"]], sort=False)
+    ranked["rank"] = by_group.rank(method="first", ascending=False).astype(int)
+    return ranked.iloc[np.lexsort([ranked["rank"], by_group.ngroup()])]
+
+
+def proxy_splits(tree: FFTreeClassifier, applicants: Applicants) -> dict[int, list[str]]:
+    """By node, the groups that its split nearly separates from their reference."""
+    members = applicants.members
+    people = people_by_node(tree, applicants)
+    compared = members.compared()
+    found = {}
+    for node in tree.nodes_:
+        if node.left is not None and node.right is not None:
+            size = people[:, node.id]
+            is_proxy = _separates(members, people[:, node.left], size)
+            is_proxy |= _separates(members, people[:, node.right], size)
+            if names := [members.groups[at].name for at in compared if is_proxy[at]]:
+                found[node.id] = names
+    return found
+
+
+def _separates(members: Members, in_branch: Floats, in_node: Floats) -> Flags:
+    base = members.references
+    sent, of_all = divide(in_branch, in_node), divide(in_branch, members.people)
+    most, least = np.maximum(sent, sent[base]), np.minimum(sent, sent[base])
+    is_wide = (most - least >= _SEPARATING_GAP) | (most >= _SEPARATING_RATIO * least)
+    is_large = np.where(sent > sent[base], of_all, of_all[base]) >= _SEPARATING_SHARE
+    pooled = divide(in_branch + in_branch[base], in_node + in_node[base])
+    variance = pooled * (1 - pooled) * (divide(1, in_node) + divide(1, in_node[base]))
+    is_clear = (most - least) ** 2 > _SEPARATING_Z**2 * variance
+    return np.asarray(is_wide & is_large & is_clear)
+
+
+def unfounded_splits(tree: FFTreeClassifier, train: Applicants) -> int:
+    """How many splits favour a side that the target favours neither there nor among everyone.
+
+    Limits can be met by such splits, as by a lottery, but no lender could give them as a reason.
+    """
+    nodes = tree.nodes_
+    approved = [float(node.n * node.prediction) for node in nodes]
+    hits = train.target.astype(np.float64) @ _paths(tree, train)
+    count = 0
+    for node in reversed(nodes):
+        if node.left is None or node.right is None:
+            continue
+        approved[node.id] = approved[node.left] + approved[node.right]
+        other, favoured = sorted(
+            (nodes[node.left], nodes[node.right]), key=lambda side: approved[side.id] / side.n
+        )
+        assert favoured.condition
+        is_in = favoured.condition.matches(train.features[node.feature])
+        here = [x for side in (favoured, other) for x in (hits[side.id], side.n)]
+        anywhere = [x for side in (is_in, ~is_in) for x in (train.target[side].sum(), side.sum())]
+        evidence = Difference(Counts(*np.array([here, anywhere], dtype=np.float64).T)).z(0)
+        count += not (evidence >= _FOUNDED_Z).any()
+    return count
+
+
+def people_by_node(tree: FFTreeClassifier, applicants: Applicants) -> Floats:
+    """Groups by nodes."""
+    return np.asarray((applicants.members.weights @ _paths(tree, applicants)).toarray())
+
+
+def _paths(tree: FFTreeClassifier, applicants: Applicants) -> Any:
+    """A sparse table of rows by nodes: 1 where the row passes through the node."""
+    nodes = tree.nodes_
+    ancestors = np.eye(len(nodes))
+    for node in nodes[1:]:
+        ancestors[node.id] += ancestors[node.parent]
+    return sparse.csr_array(ancestors)[tree.apply(applicants.columns_for(tree))]

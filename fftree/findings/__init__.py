@@ -1,0 +1,1 @@
+"""Sequential tests, data checks, the ledger of findings and the verdict. No I/O."""

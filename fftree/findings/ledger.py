@@ -1,0 +1,166 @@
+"""Lays tonight's findings over those on record, which hold what a replay cannot know."""
+
+import hashlib
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import date
+from itertools import count
+
+import pandas as pd
+
+from fftree.config.data import CROSS, UNKNOWN
+from fftree.findings.finding import Finding
+from fftree.results.measurement import FINDING_COLUMNS
+
+_REMOVED = "Corrected data or a changed configuration removed the evidence."
+# Findings about the present moment, and why one is gone.
+_PRESENT = {
+    "stale_feed": "New decisions have arrived.",
+    "set_aside": "The snapshot is no longer set aside.",
+}
+
+
+@dataclass(frozen=True)
+class Acknowledgement:
+    """`severity` is how bad the gap was at the time, in `metric`."""
+
+    by: str
+    at: str
+    note: str
+    metric: str
+    severity: float
+    lapsed_on: date | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A finding on record. `opened_in` names the run that recorded or reopened it."""
+
+    id: str
+    finding: Finding
+    reported_at: str = ""
+    opened_in: str = ""
+    acknowledgement: Acknowledgement | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run that records. Its `name` stays the same when the same data is measured twice a day."""
+
+    name: str
+    clock: str
+    as_of: date
+
+
+def reconcile(findings: Sequence[Finding], ledger: Sequence[Entry], run: Run | None) -> list[Entry]:
+    """Every finding under its lasting id. With a `run`, also those that are no longer found."""
+    unmatched = {entry.id: entry for entry in ledger}
+    matches: dict[int, Entry] = {}
+    tests: tuple[Callable[[Finding, Finding], bool], ...] = (_is_same, _overlaps)
+    for is_match in tests:
+        for at, finding in enumerate(findings):
+            for entry in () if at in matches else unmatched.values():
+                if entry.finding.subject == finding.subject and is_match(entry.finding, finding):
+                    matches[at] = unmatched.pop(entry.id)
+                    break
+    taken, entries = {entry.id for entry in ledger}, []
+    for at, finding in enumerate(findings):
+        if at in matches:
+            entries.append(_updated(matches[at], finding, run))
+        else:
+            entry = Entry(_new_id(finding, taken), finding)
+            entries.append(
+                replace(entry, reported_at=run.clock, opened_in=run.name) if run else entry
+            )
+            taken.add(entry.id)
+    if run:
+        entries += [_closed(entry, run) for entry in unmatched.values()]
+    return entries
+
+
+def findings_table(
+    entries: Sequence[Entry], run: Run | None, references: Mapping[str, str]
+) -> pd.DataFrame:
+    lines = []
+    for entry in sorted(entries, key=lambda each: _precedence(each.finding, references)):
+        noted = entry.acknowledgement
+        line = asdict(entry.finding) | {
+            "id": entry.id,
+            "reported_at": entry.reported_at,
+            "state": "resolved" if entry.finding.resolved_on else "open",
+            "acknowledged_by": noted and noted.by,
+            "acknowledged_at": noted and noted.at,
+            "acknowledgement": noted and noted.note,
+            "lapsed_on": noted and noted.lapsed_on,
+            "is_new": run is not None and entry.opened_in == run.name,
+        }
+        lines.append([_cell(line[name]) for name in FINDING_COLUMNS])
+    numbers = ("value", "low", "high", "threshold", "baseline_value", "n", "affected")
+    types = dict.fromkeys(FINDING_COLUMNS, "str") | dict.fromkeys(numbers, "float64")
+    return pd.DataFrame(lines, columns=FINDING_COLUMNS).astype(types | {"is_new": "bool"})
+
+
+def _cell(value: object) -> object:
+    return "" if value is None else value.isoformat() if isinstance(value, date) else value
+
+
+def _is_same(old: Finding, new: Finding) -> bool:
+    if new.track in _PRESENT:
+        return old.resolved_on is None
+    return old.first_seen == new.first_seen
+
+
+def _overlaps(old: Finding, new: Finding) -> bool:
+    """Late or corrected rows can move a finding's dates. It is still the same episode."""
+    is_apart = (old.resolved_on or date.max) <= new.since or (
+        new.resolved_on or date.max
+    ) <= old.since
+    return new.track not in _PRESENT and not is_apart
+
+
+def _new_id(finding: Finding, taken: Collection[str]) -> str:
+    """Workspaces that hold the same decisions give a finding the same id."""
+    seen = "" if finding.track in _PRESENT else finding.first_seen.isoformat()
+    texts = (json.dumps([*finding.subject, seen, attempt]) for attempt in count())
+    ids = ("F" + hashlib.sha256(text.encode()).hexdigest()[:9] for text in texts)
+    return next(each for each in ids if each not in taken)
+
+
+def _updated(entry: Entry, finding: Finding, run: Run | None) -> Entry:
+    old, noted = entry.finding, entry.acknowledgement
+    if finding.track == "set_aside":
+        finding = replace(finding, first_seen=old.first_seen, since=old.since)
+    if run and old.resolved_on and not finding.resolved_on:
+        entry = replace(entry, opened_in=run.name)
+    if run and noted and not noted.lapsed_on and _has_worsened(finding, noted):
+        noted = replace(noted, lapsed_on=run.as_of)
+    return replace(entry, finding=finding, acknowledgement=noted)
+
+
+def _has_worsened(finding: Finding, noted: Acknowledgement) -> bool:
+    # A level that turns out to be a fall is news too, and its severity is in other units.
+    is_worse = finding.severity_metric != noted.metric or finding.sure_severity > noted.severity
+    return is_worse and not finding.resolved_on
+
+
+def _closed(entry: Entry, run: Run) -> Entry:
+    if entry.finding.resolved_on:
+        return entry
+    reason = _PRESENT.get(entry.finding.track, _REMOVED)
+    return replace(entry, finding=replace(entry.finding, resolved_on=run.as_of, resolution=reason))
+
+
+def _precedence(finding: Finding, references: Mapping[str, str]) -> tuple[object, ...]:
+    """Open findings first, and among them what a reader should look at first."""
+    return (
+        bool(finding.resolved_on),
+        finding.kind == "data",
+        finding.group in (UNKNOWN, references.get(finding.attribute)),
+        CROSS in finding.group,
+        finding.track != "decisions",
+        finding.kind != "change",
+        -finding.affected if finding.affected > 0 else 0,
+        -finding.first_seen.toordinal(),
+        finding.subject,
+    )

@@ -1,0 +1,192 @@
+"""Replays the nights for gaps that are past their threshold, and for their return within it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fftree.config.thresholds import Thresholds
+from fftree.findings.episode import Episode, Recovery, Size
+from fftree.metrics.registry import METRICS
+from fftree.metrics.threshold_test import ThresholdTest
+from fftree.metrics.window_stats import WindowStats, rate_behind
+from fftree.stats.estimates import Difference, Flags, Floats, Indices, ignore_fp_errors
+
+# How far a 95% interval is stretched to be sure that a gap has worsened: to 3.5 standard errors.
+_STRETCH = 1.8
+
+
+class LevelWindow(NamedTuple):
+    """One length of window at every look, and the z that it takes to act on it.
+
+    To open a finding, a gap must be past its threshold, `bar` from parity, and `margin` past
+    `share` of the way to the threshold. To resolve one, it must be `recovery` within the threshold.
+    """
+
+    first: Indices
+    evidence: WindowStats
+    bar: Floats
+    margin: Floats
+    recovery: Floats
+    share: float = 1
+
+
+class Severity(NamedTuple):
+    """A gap tonight, turned so that more is worse."""
+
+    estimate: float
+    at_least: float
+
+
+@dataclass(frozen=True)
+class _View:
+    """One metric in one window, against one other group."""
+
+    window: LevelWindow
+    other: int
+    judged: ThresholdTest
+    noise: Floats
+
+    @cached_property
+    def is_evident(self) -> Flags:
+        is_evident = self.judged.is_past
+        if is_evident.any():
+            margin = self.window.margin * self.noise
+            z = self.judged.z_past_threshold(self.window.share)
+            is_evident = is_evident & ((margin == 0) | (z >= margin))
+        if is_evident.any():
+            is_evident = is_evident & (self.judged.z_past_parity() >= self.window.bar * self.noise)
+        return is_evident
+
+    @cached_property
+    def is_within(self) -> Flags:
+        judged = self.judged
+        is_within = -judged.z_past_threshold() >= self.window.recovery * self.noise
+        if judged.metric == "denial_ratio":
+            is_within |= np.isnan(judged.value)  # nobody in either group is denied any more
+        return is_within & judged.gap.has_enough
+
+
+@dataclass(frozen=True)
+class LevelScan:
+    """One group's gaps in one track. `windows` come longest first; `looks` are their last nights.
+
+    `noise` holds, for each group compared with, how far each look's errors exceed a binomial's.
+    `onset` finds the night on which a gap began, from the group compared with, the earliest night
+    allowed and the night of the alarm; None if it was there all along.
+    """
+
+    looks: Indices
+    windows: Sequence[LevelWindow]
+    metrics: Sequence[str]
+    group: int
+    noise: dict[int, Floats]
+    thresholds: Thresholds
+    onset: Callable[[int, int, int], int | None] = lambda *_: None
+
+    def episodes(self, known: Sequence[Episode] = ()) -> Iterator[Episode]:
+        """None opens during a `known` episode, or on the nights that such an episode is about."""
+        is_free, floors = np.ones(len(self.looks), np.bool_), np.zeros_like(self.looks)
+        for episode in known:
+            self._exclude(episode, is_free, floors)
+        while self._views:
+            is_evident = np.array(
+                [is_free & view.is_evident & (view.window.first >= floors) for view in self._views]
+            )
+            if not is_evident.any():
+                return
+            look = int(is_evident.any(axis=0).argmax())
+            view = self._views[is_evident[:, look].argmax()]
+            episode = self._follow(view, look, int(floors[look]))
+            yield episode
+            is_free[: look + 1] = False
+            self._exclude(episode, is_free, floors)
+
+    @ignore_fp_errors
+    def severity(self, episode: Episode) -> Severity:
+        """From the latest window that is surest of a wide gap, or from the episode's own size."""
+        worse = METRICS[episode.metric].worse
+        side = -1 if worse == "lower" or (worse == "either" and episode.size.value < 0) else 1
+        surest = Severity(-np.inf, -np.inf)
+        for view in self._alike(episode.metric, episode.other):
+            value, (low, high) = view.judged.value[-1], view.judged.gap.interval()
+            mild = (low if side > 0 else high)[-1]
+            at_least = side * (value + _STRETCH * view.noise[-1] * (mild - value))
+            if view.judged.gap.has_enough[-1] and at_least > surest.at_least:
+                surest = Severity(side * value, at_least)
+        size = side * episode.size.value if episode.size.metric == episode.metric else -np.inf
+        return Severity(float(max(surest.estimate, size)), float(surest.at_least))
+
+    @cached_property
+    def _views(self) -> list[_View]:
+        return [
+            _View(
+                window,
+                other,
+                ThresholdTest(
+                    metric, window.evidence.gap(metric, self.group, other), self.thresholds
+                ),
+                noise,
+            )
+            for window in self.windows
+            for metric in self.metrics
+            for other, noise in self.noise.items()
+        ]
+
+    def _alike(self, metric: str, other: int) -> list[_View]:
+        return [v for v in self._views if v.judged.metric == metric and v.other == other]
+
+    def _exclude(self, episode: Episode, is_free: Flags, floors: Indices) -> None:
+        last = episode.recovery.night if episode.recovery else np.inf
+        is_free &= (self.looks < episode.first_seen) | (self.looks >= last)
+        if episode.recovery:
+            np.maximum(floors, episode.recovery.first, out=floors, where=self.looks >= last)
+
+    def _follow(self, opening: _View, look: int, floor: int) -> Episode:
+        metric, other, night = opening.judged.metric, opening.other, int(self.looks[look])
+        views = self._alike(metric, other)
+        recovery = self._recovery(views, night)
+        is_during = (self.looks >= night) & (self.looks < (recovery.first if recovery else np.inf))
+        # The size comes from the latest evidence, so a finding never quotes a gap within limits.
+        views += [v for v in self._views if v.other == other and v.judged.metric != metric]
+        is_evident = np.array([is_during & v.is_evident & (v.window.first >= floor) for v in views])
+        looks = np.flatnonzero(is_evident.any(axis=0))
+        latest, onset = int(looks[-1]), self.onset(other, floor, night)
+        since = int(opening.window.first[look]) if onset is None else onset
+        # A window that reaches back before the start would understate the gap.
+        evident = [view for view, is_so in zip(views, is_evident[:, latest], strict=True) if is_so]
+        size = self._size(max(evident, key=lambda v: min(v.window.first[latest], since)), latest)
+        return Episode(self.group, other, metric, since, night, size, recovery)
+
+    def _recovery(self, views: list[_View], night: int) -> Recovery | None:
+        """The first look at which later data alone is surely within the threshold."""
+        found = []
+        for view in views:
+            is_recovered = view.is_within & (view.window.first > night)
+            for each in self._views:
+                if each.window is view.window and each.other == view.other:
+                    is_recovered &= ~each.judged.is_past
+            # A long window can average a gap away that the latest weeks show to be back.
+            for each in views:
+                is_recovered &= ~(each.is_evident & (each.window.first >= view.window.first))
+            if is_recovered.any():
+                look = is_recovered.argmax()
+                found.append(Recovery(int(self.looks[look]), int(view.window.first[look])))
+        return min(found, default=None)
+
+    def _size(self, view: _View, look: int) -> Size:
+        metric, (low, high) = view.judged.metric, view.judged.gap.interval()
+        moments = view.window.evidence.rates[rate_behind(metric)]
+        value, rows = float(view.judged.value[look]), float(moments.rows(self.group)[look])
+        affected = rows
+        if METRICS[metric].family != "price":
+            counts = moments.counts(self.group, view.other)
+            share = abs(Difference(counts).value[look])
+            if METRICS[metric].family == "adjusted":
+                denied = 1 - counts.hits[look] / counts.n[look]
+                share = denied - denied / (denied + (1 - denied) * value)
+            affected = rows * float(share)
+        first, stop = int(view.window.first[look]), int(self.looks[look]) + 1
+        return Size(metric, first, stop, value, float(low[look]), float(high[look]), rows, affected)

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: the statistics that metrics, findings, explanations and drift share."""

@@ -1,0 +1,210 @@
+"""Finds the applicants among whom residuals lean one way: a range of a number, or some categories.
+
+A search takes a `pull` and a `weight` per row. A set of rows gains (Σ pull)² / Σ weight, the
+score statistic for giving it a term of its own. It pays a price of twice the logarithm of the
+number of sets of its shape, so that freer shapes need more evidence.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from fftree.privacy import SMALL_CELL
+from fftree.stats.binning import BINS, MISSING_BIN, Table
+from fftree.stats.estimates import Flags, Floats
+
+# Missing values sit at both ends of a number's bins, so that they can join either tail.
+_NUMERIC_ORDER = np.r_[MISSING_BIN, np.arange(BINS)]
+_STARTS, _STOPS = np.triu_indices(len(_NUMERIC_ORDER) + 1, 1)
+# Cut-offs within this chi-square of the best form its 95% interval; the roundest of them is taken.
+_SAME_FIT = 7.35
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Rows with `low <= x < high`, or in one of some category bins; and perhaps missing ones."""
+
+    column: int
+    low: float = -math.inf
+    high: float = math.inf
+    bins: tuple[int, ...] | None = None
+    missing: bool = False
+
+    def covers(self, values: Sequence[Floats]) -> Flags:
+        x = values[self.column]
+        is_in = (x >= self.low) & (x < self.high) if self.bins is None else np.isin(x, self.bins)
+        return is_in | np.isnan(x) if self.missing else is_in
+
+    @property
+    def is_tail(self) -> bool:
+        return self.bins is None and math.isinf(self.low) != math.isinf(self.high)
+
+
+Box = tuple[Cut, ...]  # the rows that all its cuts cover; with no cut, everyone
+
+
+class Found(NamedTuple):
+    cut: Cut
+    gain: float
+    price: float
+
+
+def covered(box: Box, values: Sequence[Floats]) -> Flags:
+    is_in = np.True_ if box else np.ones(len(values[0]), dtype=np.bool_)
+    for cut in box:
+        is_in = is_in & cut.covers(values)
+    return np.asarray(is_in)
+
+
+def best_cuts(
+    table: Table,
+    counts: Floats,
+    pull: Floats,
+    weight: Floats,
+    known: Sequence[Floats] = (),
+    most: int = 1,
+    fewest: int = SMALL_CELL,
+) -> list[Found]:
+    """The best cut of each of the `most` best columns, from histograms by column and bin.
+
+    `known` holds orthogonal shapes over the bins that the model has already, such as a constant:
+    a cut is credited only with what they cannot fit.
+    """
+    by_lean = np.argsort(np.where(counts > 0, pull / (weight + 1e-9), np.inf), kind="stable")
+    # Categories are padded to the same length, and the padding is emptied below.
+    order = np.hstack([by_lean[:, :1], by_lean])
+    order[table.is_numeric] = _NUMERIC_ORDER
+    is_real = np.ones(order.shape)
+    is_real[~table.is_numeric, 0] = 0
+
+    def running(histogram: Floats) -> Floats:
+        ordered = np.take_along_axis(histogram, order, axis=1) * is_real
+        return np.hstack([np.zeros((len(order), 1)), np.cumsum(ordered, axis=1)])
+
+    def inside(histogram: Floats) -> Floats:
+        sums = running(histogram)
+        return sums[:, _STOPS] - sums[:, _STARTS]
+
+    pulls, weights, people = inside(pull), inside(weight), inside(counts)
+    whole = weights.copy()
+    for shape in known:
+        norm = (weight * shape**2).sum(axis=1, keepdims=True) + 1e-9
+        overlap = inside(weight * shape)
+        pulls -= overlap * (pull * shape).sum(axis=1, keepdims=True) / norm
+        weights -= overlap**2 / norm
+    gains = pulls**2 / (np.maximum(weights, 0) + 1e-3 * whole + 1e-9)
+
+    filled = running((counts > 0).astype(np.float64))
+    numeric = table.is_numeric[:, None]
+    first = np.where(numeric, filled[:, [1]], 0)
+    last = np.where(numeric, filled[:, [-2]], filled[:, [-1]])
+    from_start, to_end = filled[:, _STARTS] <= first, filled[:, _STOPS] >= last
+    is_tail = from_start | to_end
+    bins, taken = np.maximum(last - first, 1), filled[:, _STOPS] - filled[:, _STARTS]
+    # Neighbouring cuts of a number are nearly the same test, so they count for less than one each.
+    prices = np.where(is_tail, np.log(bins), 1.7 * np.log(bins))
+    sets = ~table.is_numeric
+    factorials = gammaln(np.arange(BINS + 2) + 1)
+    k, size = bins[sets].astype(int), taken[sets].astype(int)
+    prices[sets] = factorials[k] - factorials[size] - factorials[k - size] + np.log(k)
+    prices = 2 * (prices + math.log(len(order)))
+
+    everyone = counts.sum(axis=1, keepdims=True)
+    has_missing = counts[:, [MISSING_BIN]] > 0
+    is_allowed = (people >= fewest) & (people <= everyone - fewest) & (numeric | is_tail)
+    takes_missing = (_STARTS == 0) | (len(_NUMERIC_ORDER) == _STOPS)
+    is_allowed &= ~(numeric & takes_missing & ~has_missing)
+    is_allowed &= ~(numeric & (_STARTS == 0) & (len(_NUMERIC_ORDER) == _STOPS))
+    merits = np.where(is_allowed, gains - prices, -np.inf)
+
+    found = []
+    best = merits.argmax(axis=1)
+    for place in np.argsort(-merits.max(axis=1), kind="stable")[:most]:
+        pick, column = best[place], table.columns[place]
+        if not is_allowed[place, pick]:
+            break
+        start, stop = _STARTS[pick], _STOPS[pick]
+        chosen = order[place, start:stop][is_real[place, start:stop] > 0]
+        chosen = chosen[counts[place, chosen] > 0]
+        kept = tuple(sorted(int(b) for b in chosen if b != MISSING_BIN))
+        cut = Cut(int(place), missing=MISSING_BIN in chosen)
+        if column.categories is not None or not kept:
+            cut = replace(cut, bins=kept)
+        else:
+            low = -math.inf if from_start[place, pick] else column.edges[kept[0]]
+            high = math.inf if to_end[place, pick] else column.edges[kept[-1] + 1]
+            cut = replace(cut, low=float(low), high=float(high))
+        found.append(Found(cut, float(gains[place, pick]), float(prices[place, pick])))
+    return found
+
+
+def sharpened(table: Table, box: Box, pull: Floats, weight: Floats, centre: bool = False) -> Box:
+    """The box with its last cut's ends moved from bin edges to where the rows put them.
+
+    With `centre`, the rows outside the cut may lean too.
+    """
+    *others, cut = box
+    if cut.bins is not None:
+        return box
+    column = table.columns[cut.column]
+    is_eligible = covered(tuple(others), table.values)
+    total = (pull @ is_eligible, weight @ is_eligible)
+    for end in ("low", "high"):
+        edge = getattr(cut, end)
+        if math.isinf(edge):
+            continue
+        at = int(np.searchsorted(column.edges, edge))
+        start, stop = column.edges[max(at - 2, 0)], column.edges[min(at + 2, MISSING_BIN)]
+        start, stop = (start, min(stop, cut.high)) if end == "low" else (max(start, cut.low), stop)
+        is_near = is_eligible & (column.values >= start) & (column.values < stop)
+        near = np.flatnonzero(is_near)
+        seen, ranks = np.unique(column.values[near], return_inverse=True)
+        if len(seen) < 2:
+            continue
+        is_core = is_eligible & cut.covers(table.values) & ~is_near
+        sums = []
+        for values in (pull, weight, np.ones(table.rows)):
+            below = np.cumsum(np.bincount(ranks, values[near]))
+            taken = below[:-1] if end == "high" else below[-1] - below[:-1]
+            sums.append(values @ is_core + taken)
+        pulls, weights, people = sums
+        if centre:
+            share = weights / (total[1] + 1e-9)
+            pulls, weights = pulls - share * total[0], weights * (1 - share)
+        is_allowed = np.minimum(people, is_eligible.sum() - people) >= SMALL_CELL
+        if is_allowed.any():
+            gains = np.where(is_allowed, pulls**2 / (weights + 1e-9), -np.inf)
+            place = round_cutoff(seen, gains, upper_tail=end == "low")
+            cut = replace(cut, low=place) if end == "low" else replace(cut, high=place)
+    return (*others, cut)
+
+
+def round_cutoff(seen: Floats, gains: Floats, upper_tail: bool) -> float:
+    """The roundest `c` for `x < c` that fits about as well as any; `gains` lie between `seen`.
+
+    Rules are written as "under 620" and as "over 43". The second is the number just past 43.
+    """
+    good = np.flatnonzero(gains >= gains.max() - _SAME_FIT)
+    below, above = float(seen[good[0]]), float(seen[good[-1] + 1])
+    aim = float(seen[gains.argmax()] + seen[gains.argmax() + 1]) / 2
+    is_count = max(abs(below), abs(above)) < 10 and below.is_integer() and above.is_integer()
+    top = math.ceil(math.log10(max(abs(below), abs(above))))
+    for power in range(top, top - 16, -1):
+        for step in (5 * 10.0**power, 10.0**power):
+            marks = {round((round(aim / step) + k) * step, -power) + 0.0 for k in (-1, 0, 1)}
+            choices = []
+            for mark in marks:
+                if below < mark <= above:
+                    choices.append((upper_tail, abs(mark - aim), mark))
+                if below <= mark < above:
+                    choices.append(
+                        (not upper_tail, abs(mark - aim), math.nextafter(mark, math.inf))
+                    )
+            for is_unusual, _, place in sorted(choices):
+                if np.searchsorted(seen, place) - 1 in good and not (is_unusual and is_count):
+                    return place
+    return float(seen[gains.argmax() + 1])

@@ -1,0 +1,167 @@
+"""Sums per group that add up over days, and the rates and means that follow from them.
+
+Four layers are summed: ALL rows, the COUNT of those that a metric is about, and the SUM and the
+SQUARES of their values. A rate is the mean of values that are 0 or 1.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fftree.stats.days import running
+from fftree.stats.estimates import Counts, Floats, Indices, ignore_fp_errors
+
+ALL, COUNT, SUM, SQUARES = range(4)
+
+Which = int | Indices  # a group's position, or several
+
+
+@dataclass(frozen=True)
+class Moments:
+    """For groups known by label. `sums` has any leading axes, then layer and group."""
+
+    sums: Floats
+
+    def with_sums(self, sums: Floats) -> Self:
+        return replace(self, sums=sums)
+
+    def rows(self, group: Which) -> Floats:
+        return self.sums[..., COUNT, group]
+
+    def rate(self, group: Which) -> tuple[Floats, Floats]:
+        """Hits and rows."""
+        return self.sums[..., SUM, group], self.rows(group)
+
+    def counts(self, group: Which, other: Which) -> Counts:
+        return Counts(*self.rate(group), *self.rate(other))
+
+    @ignore_fp_errors
+    def mean(self, group: Which) -> Floats:
+        return self.sums[..., SUM, group] / self.rows(group)
+
+    def effective_rows(self, group: Which) -> Floats:
+        return self.rows(group)
+
+    @ignore_fp_errors
+    def variance(self, group: Which) -> Floats:
+        """Of the group's values."""
+        squares, rows = self.sums[..., SQUARES, group], self.rows(group)
+        scatter = squares - rows * self.mean(group) ** 2
+        return np.where(scatter > 1e-12 * squares, scatter, 0) / (rows - 1)
+
+    @ignore_fp_errors
+    def covariance(self, group: Which, other: Which) -> Floats:
+        """Of the two groups' means."""
+        return np.where(np.equal(group, other), self.variance(group) / self.rows(group), 0)
+
+
+class _Solution(NamedTuple):
+    mean: Floats
+    mean_square: Floats
+    covariance: Floats
+    effective_rows: Floats
+
+
+class ProbabilityMoments(Moments):
+    """For groups known by probability: each layer sums the outer product of the probabilities.
+
+    Weighting rows by their probability would mix other groups into each mean and shrink every gap.
+    Regressing on the probabilities undoes the mixing. It is consistent if the probabilities are
+    calibrated and say nothing of a row's value beyond its group.
+    """
+
+    def rows(self, group: Which) -> Floats:
+        rows: Floats = self.sums[..., COUNT, :, :].sum(-1)[..., group]
+        return rows
+
+    def rate(self, group: Which) -> tuple[Floats, Floats]:
+        return self._as_binomial(group, self.covariance(group, group))
+
+    def counts(self, group: Which, other: Which) -> Counts:
+        # The two estimates err in opposite directions, which widens their gap's interval.
+        shared = np.maximum(-self.covariance(group, other), 0)
+        return Counts(
+            *self._as_binomial(group, self.covariance(group, group) + shared),
+            *self._as_binomial(other, self.covariance(other, other) + shared),
+        )
+
+    def mean(self, group: Which) -> Floats:
+        return self._solution.mean[..., group]
+
+    def effective_rows(self, group: Which) -> Floats:
+        return self._solution.effective_rows[..., group]
+
+    def variance(self, group: Which) -> Floats:
+        return np.maximum(self._solution.mean_square[..., group] - self.mean(group) ** 2, 0)
+
+    def covariance(self, group: Which, other: Which) -> Floats:
+        return self._solution.covariance[..., group, other]
+
+    @ignore_fp_errors
+    def _as_binomial(self, group: Which, variance: Floats) -> tuple[Floats, Floats]:
+        """The counts of a labelled group that would be known just as precisely."""
+        rate = np.clip(np.nan_to_num(self.mean(group)), 0, 1)
+        spread = np.maximum(rate * (1 - rate), 0.02)
+        n = np.fmin(self.effective_rows(group), np.round(spread / np.abs(variance), 3))
+        return rate * n, n
+
+    @cached_property
+    @ignore_fp_errors
+    def _solution(self) -> _Solution:
+        layers = np.moveaxis(self.sums, -3, 0)
+        # The ridge gives a group that never occurs no effective rows, instead of an error.
+        weights = np.linalg.inv(layers[ALL] + 1e-7 * np.eye(layers.shape[-1]))
+        count, total, squares = weights @ layers[COUNT:]
+        share = count.sum(-1)
+        effective_rows = np.round(np.maximum(share, 0) / np.einsum("...gg->...g", weights), 3)
+        share = np.where(effective_rows > 0, share, np.nan)
+        mean = total.sum(-1) / share
+        across, down = mean[..., None, :], mean[..., :, None]
+        residuals = (
+            squares @ weights
+            - (across + down) * (total @ weights)
+            + across * down * (count @ weights)
+        )
+        covariance = residuals / (share[..., None, :] * share[..., :, None])
+        return _Solution(mean, squares.sum(-1) / share, covariance, effective_rows)
+
+
+@dataclass(frozen=True)
+class CumulativeMoments:
+    """Moments for each night that has data, ready to be added over any run of nights."""
+
+    nightly: Moments
+
+    def over(self, first: Indices | int, stop: Indices | int) -> Moments:
+        """The sums from night `first` up to, but without, night `stop`."""
+        return self.nightly.with_sums(self._running[stop] - self._running[first])
+
+    def counter(self, first: Indices | int, stop: Indices | int) -> Callable[[int, int], Counts]:
+        """`over(first, stop).counts`, without summing the groups that are not asked for."""
+        if isinstance(self.nightly, ProbabilityMoments):
+            return self.over(first, stop).counts
+
+        def counts(group: int, other: int) -> Counts:
+            columns = (
+                self._running[:, layer, at] for at in (group, other) for layer in (SUM, COUNT)
+            )
+            return Counts(*(column[stop] - column[first] for column in columns))
+
+        return counts
+
+    def without(self, first: int, stop: int) -> "CumulativeMoments":
+        sums = self.nightly.sums.copy()
+        sums[first:stop] = 0
+        return CumulativeMoments(self.nightly.with_sums(sums))
+
+    @cached_property
+    def _running(self) -> Floats:
+        return running(self.nightly.sums)
+
+
+def rate_layers(everyone: Floats, count: Floats, hits: Floats) -> Floats:
+    """The layers of a rate, on the second axis."""
+    return np.stack([everyone, count, hits, hits], axis=1)
