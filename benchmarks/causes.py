@@ -11,8 +11,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks.lenders import CAUSE, REFERENCES, Plant, as_rows, lender, monitor_table
 from benchmarks.timing import print_table
 from fftree.config import parse_config
-from fftree.explain.attribution import GapChange, Split
+from fftree.explain.attribution import Decomposition, GapChange
 from fftree.explain.comparison import compare
+from fftree.explain.groups import Group
 from fftree.stats.estimates import Z_95
 from fftree.steps.explain import ROWS_PER_PERIOD
 
@@ -32,7 +33,7 @@ def gap_change(baseline: pd.DataFrame, current: pd.DataFrame) -> GapChange:
     sizes = [side.loc[race, "size"] for race in "BA" for side in (after, before)]
     gaps = [side.loc["B", "mean"] - side.loc["A", "mean"] for side in (before, after)]
     variance = sum(side.loc[race, "sem"] ** 2 for race in "BA" for side in (after, before))
-    return GapChange("race", "B", "A", *sizes, *gaps, variance**0.5)
+    return GapChange(Group("race", "B", "A"), *sizes, *gaps, variance**0.5)
 
 
 def trial(seed: int, plant: Plant) -> dict[str, bool]:
@@ -43,15 +44,15 @@ def trial(seed: int, plant: Plant) -> dict[str, bool]:
     sides = found.decisions[~is_current], found.decisions[is_current]
     rows = (as_rows(side[:ROWS_PER_PERIOD], found.features) for side in sides)
     comparison = compare(config, *rows, references=REFERENCES)
-    split = Split.of(gap_change(*sides), comparison)
-    marks = {"rule": any(rule["kind"] != "unchanged" for rule in comparison["rules"])}
+    split = Decomposition.of(gap_change(*sides), comparison)
+    marks = {"rule": any(rule.kind != "unchanged" for rule in comparison.rules)}
     if plant != "nothing":
         largest = max(split.totals, key=lambda share: abs(share.contribution))
         [own] = [share for share in split.totals if share.cause == CAUSE[plant]]
         marks["kind"] = largest is own
         marks["covered"] = abs(own.contribution - found.planted) <= Z_95 * own.error
     if found.feature:
-        row = max(split.shares, key=lambda share: abs(share.contribution))
+        row = max(split.contributions, key=lambda share: abs(share.contribution))
         marks["feature"] = row.feature == found.feature
     return marks
 

@@ -18,13 +18,16 @@ from scipy.stats import binom
 
 from benchmarks.timing import print_table
 from fftree.config import parse_config
-from fftree.metrics.inputs import MetricInputs, Window
-from fftree.metrics.row_summary import daily_moments, summarise
+from fftree.metrics.daily import DailyCounts
+from fftree.metrics.inputs import MetricInputs
+from fftree.metrics.registry import Registry
+from fftree.metrics.row_summary import daily_sums, summarise
 from fftree.metrics.window_stats import Attribute, WindowStats
+from fftree.metrics.windows import Window
 from fftree.periods import Span
 from fftree.rows import Rows
 from fftree.stats.days import DayIndex
-from fftree.stats.estimates import Counts, Difference, Gap, Ratio, rate_interval
+from fftree.stats.estimates import Counts, Difference, Estimate, Ratio, rate_interval
 from fftree.stats.moments import CumulativeMoments, Moments, ProbabilityMoments
 
 SIZES = (30, 50, 100, 300, 1000)
@@ -60,10 +63,12 @@ def probability_coverage(n: int, rates: tuple[float, ...], sharpness: float, run
         group = (rng.random((n, 1)) > chances.cumsum(1)[:, :2]).sum(1)
         frame = pd.DataFrame(chances, columns=[f"probabilities:race:{name}" for name in GROUPS])
         frame = frame.assign(day=pd.Timestamp(0), approved=rng.random(n) < np.array(rates)[group])
-        sums += daily_moments(config, Rows(frame))["moments"]["race"]
+        sums += list(daily_sums(config, Rows(frame)).sums["race"])
         # Prices exist for approved loans only, and approval depends on the group.
         priced = Rows(frame.assign(price=rng.normal(5 + (group == 1))))
-        prices.append(summarise(config, priced, {})["attributes"]["race"]["rates"]["mean_price"])
+        prices.append(
+            summarise(config, priced, {"race": "a"}).attributes["race"].sums["mean_price"]
+        )
     counts = ProbabilityMoments(np.array(sums)).counts(1, 0)
     truths = {
         "difference": (Difference(counts), rates[1] - rates[0]),
@@ -71,8 +76,8 @@ def probability_coverage(n: int, rates: tuple[float, ...], sharpness: float, run
         "denial ratio": (Ratio(counts.misses()), (1 - rates[1]) / (1 - rates[0])),
     }
     moments = {"mean_price": ProbabilityMoments(np.array(prices))}
-    evidence = WindowStats(Attribute("race", GROUPS, 0, {}), moments)
-    truths["price difference"] = evidence.gap("price_difference", 1, 0), 1
+    stats = WindowStats(Attribute("race", GROUPS, 0, {}), moments)
+    truths["price difference"] = Registry(config)["price_difference"].estimate(stats, 1, 0), 1
     return {
         name: _holds(gap, truth)[gap.has_enough].mean()
         for name, (gap, truth) in truths.items()
@@ -88,17 +93,23 @@ def row_coverage(n: int, share: float, months: int, runs: int) -> dict[str, floa
         span: summarise(config, _applicants(n, share, rng), {"race": "a"}) for span in spans
     }
     runs_spans = [tuple(spans[at : at + months]) for at in range(0, len(spans), months)]
-    stretches = [Window(0, 1, each, each) for each in runs_spans]
+    windows = [Window(0, 1, each, each) for each in runs_spans]
     tally = CumulativeMoments(Moments(np.full((1, 4, len(GROUPS)), n * months * share)))
     attribute = Attribute("race", GROUPS, 0, {"approval_rate": tally})
-    record = MetricInputs(config, DayIndex(np.arange(1)), [attribute], summaries)
-    (evidence,) = record.evidence(stretches)
+    daily, registry = (
+        DailyCounts(DayIndex(np.arange(1)), np.ones(1), np.zeros(1), [attribute]),
+        Registry(config),
+    )
+    (stats,) = MetricInputs(registry, daily, summaries).over(windows)
     truths = {
         "adjusted_denial_odds_ratio": 1.8,
         "price_difference": 0.2 + 0.5 * 0.4,
         "adjusted_price_difference": 0.2,
     }
-    return {name: _holds(evidence.gap(name, 1, 0), truth).mean() for name, truth in truths.items()}
+    return {
+        name: _holds(registry[name].estimate(stats, 1, 0), truth).mean()
+        for name, truth in truths.items()
+    }
 
 
 def _applicants(n: int, share: float, rng: np.random.Generator) -> Rows:
@@ -132,7 +143,7 @@ def _likely(n: int, p: float) -> np.ndarray:
     return np.arange(binom.ppf(1e-7, n, p), binom.isf(1e-7, n, p) + 1)
 
 
-def _holds(gap: Gap, truth: float) -> np.ndarray:
+def _holds(gap: Estimate, truth: float) -> np.ndarray:
     low, high = gap.interval()
     return (low <= truth) & (truth <= high)
 

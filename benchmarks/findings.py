@@ -24,7 +24,9 @@ from fftree.config import MonitorConfig, parse_config
 from fftree.findings import feed
 from fftree.findings.columns import attribute_findings
 from fftree.findings.replay import gap_findings
-from fftree.metrics.inputs import MetricInputs, label_attribute
+from fftree.metrics.daily import DailyCounts, label_attribute
+from fftree.metrics.inputs import MetricInputs
+from fftree.metrics.registry import Registry
 from fftree.stats.days import DayIndex, as_days
 
 START = date(2021, 1, 1)
@@ -81,13 +83,14 @@ class Lender:
         return approved, applicants - approved
 
 
-def config_in(folder: Path) -> MonitorConfig:
+def config_in(folder: Path, **thresholds: float) -> MonitorConfig:
     table = {
         "name": "benchmark",
         "source": {"path": "decisions.parquet", "stale_after_days": 36500},
         "columns": {"date": "day", "features": ["score"]},
         "decision": {"column": "status", "approved": [1], "denied": [0]},
         "sensitive": {name: {"reference": next(iter(groups))} for name, groups in SHARES.items()},
+        "thresholds": thresholds,
     }
     return parse_config(table, folder)
 
@@ -114,10 +117,11 @@ def through_monitor(approved: np.ndarray, denied: np.ndarray) -> pd.DataFrame:
         return _alarms(monitor.measure().findings)
 
 
-def replay_counts(approved: np.ndarray, denied: np.ndarray) -> list:
+def replay_counts(approved: np.ndarray, denied: np.ndarray, **thresholds: float) -> list:
     volume = (approved + denied).sum(1)
     days = (np.datetime64(START) + np.arange(len(volume)))[volume > 0]
-    nights, attributes = DayIndex(as_days(days)), []
+    index, attributes = DayIndex(as_days(days)), []
+    registry = Registry(config_in(Path(), **thresholds))
     for name, shares in SHARES.items():
         counts = pd.DataFrame(
             {
@@ -128,14 +132,13 @@ def replay_counts(approved: np.ndarray, denied: np.ndarray) -> list:
                 "ignored": 0,
             }
         )
-        attribute = label_attribute(name, next(iter(shares)), counts, nights)
-        attributes.append(attribute.without_rate("left_out_rate"))
+        attributes.append(label_attribute(registry, index, name, next(iter(shares)), counts))
     volume = volume[volume > 0].astype(float)
     return [
-        *gap_findings(MetricInputs(config_in(Path()), nights, attributes, {})),
-        *feed.missing_days(nights, volume),
-        *feed.volume_jumps(nights, volume),
-        *(each for attribute in attributes for each in attribute_findings(nights, attribute)),
+        *gap_findings(MetricInputs(registry, DailyCounts(index, volume, 0 * volume, attributes))),
+        *feed.missing_days(index, volume),
+        *feed.volume_jumps(index, volume),
+        *(each for attribute in attributes for each in attribute_findings(index, attribute)),
     ]
 
 

@@ -18,10 +18,13 @@ from fairlearn.metrics import MetricFrame, count, selection_rate
 from benchmarks.timing import best_of, print_table, seconds
 from fftree import Monitor
 from fftree.config import parse_config
-from fftree.metrics.inputs import MetricInputs, Window
+from fftree.metrics.inputs import MetricInputs
+from fftree.metrics.registry import Registry
 from fftree.metrics.table import metric_table
+from fftree.metrics.windows import Window
 from fftree.simulate import monitor_table, simulate
-from fftree.steps.tallies import Tallies
+from fftree.steps.context import RunContext
+from fftree.steps.daily_counts import daily_counts
 from fftree.warehouse import open_warehouse
 
 EXTRA_FEATURES = 13
@@ -43,13 +46,14 @@ def fairlearn_rates(rows: pd.DataFrame) -> None:
 
 def rate_metrics(monitor: Monitor) -> pd.DataFrame:
     """From opening the warehouse to the finished table."""
+    registry = Registry(monitor.config)
     with open_warehouse(monitor.config) as warehouse:
-        history = warehouse.history()
-        tallies, periods = Tallies.read(history), history.periods()
-    record = MetricInputs(monitor.config, tallies.nights, tallies.attributes, {})
-    evidence = record.evidence([Window(*tallies.nights.within(period)) for period in periods])
-    labels = [str(period.first) for period in periods]
-    return metric_table(monitor.config, evidence, labels, [False] * len(periods))
+        context = RunContext.of(warehouse)
+        daily, periods = daily_counts(context, context.history, registry), context.history.periods()
+    stats = MetricInputs(registry, daily).over(
+        [Window(*daily.index.within(each)) for each in periods]
+    )
+    return metric_table(registry, stats, [str(period.first) for period in periods])
 
 
 def loaded_monitor(rows: pd.DataFrame, folder: Path) -> Monitor:

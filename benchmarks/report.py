@@ -41,7 +41,7 @@ def measured(name: str, monitor: Monitor) -> tuple[str, ...]:
         monitor.ingest()
         results["drift"], results["measurement"] = monitor.drift(), monitor.measure()
         results["explanation"] = monitor.explain(None, results["measurement"])
-        results["drift"].page.result()
+        results["drift"].page()
 
     before = seconds(steps)
     publishing = seconds(lambda: monitor.publish(**results))

@@ -1,48 +1,88 @@
 """Work on rows whose small result is stored, and redone only when its inputs change."""
 
+import json
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from typing import Annotated, Any, Generic, TypeVar, get_type_hints
+
+import numpy as np
+import pandas as pd
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 
 from fftree.config import MonitorConfig
 from fftree.periods import Span
 from fftree.rows import Part, Rows
+from fftree.stats.arrays import Floats
+
+Result = TypeVar("Result")
+
+_THREADS = 2
+
+# Arrays and tables as a job's result may hold them. Tables are rounded, so that they do not
+# depend on the order in which a machine adds.
+StoredArray = Annotated[
+    Floats,
+    PlainValidator(lambda values: np.array(values, np.float64)),
+    PlainSerializer(lambda values: values.tolist()),
+]
+StoredTable = Annotated[
+    pd.DataFrame,
+    PlainValidator(lambda columns: pd.DataFrame(columns)),
+    PlainSerializer(lambda table: table.round(9).to_dict("list")),
+]
 
 
-@dataclass(frozen=True)
-class Job:
+@dataclass(frozen=True, eq=False)
+class Job(Generic[Result]):
     """A call of `compute(config, *rows, **arguments)`, with one `Rows` for each span.
 
-    `compute` is a module-level function without I/O, so that another machine can run it.
-    Its arguments and its result are JSON values. `kind` names the result in the warehouse.
+    `compute` is a module-level function without I/O, so that another machine can run it. Its
+    arguments are JSON values, and its return annotation says how the result is stored.
     """
 
-    kind: str
-    compute: Callable[..., Any]
+    compute: Callable[..., Result]
     spans: tuple[Span, ...]
     parts: tuple[Part, ...]
     limit: int | None = None  # the most rows per span: a uniform, repeatable sample
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
-    def run(self, config: MonitorConfig, rows: Sequence[Rows]) -> Any:
-        return self.compute(config, *rows, **self.arguments)
+    def run(self, config: MonitorConfig, rows: Sequence[Rows]) -> str:
+        """The result as JSON, which keeps NaN and infinities."""
+        result = self.compute(config, *rows, **self.arguments)
+        return json.dumps(_adapter(self.compute).dump_python(result), default=str)
+
+    def parse(self, stored: str) -> Result:
+        result: Result = _adapter(self.compute).validate_python(json.loads(stored))
+        return result
 
 
-# Takes jobs with their rows, which are read only as it asks for them; gives the results in order.
-Executor = Callable[[MonitorConfig, Iterable[tuple[Job, Sequence[Rows]]]], Iterator[Any]]
+@cache
+def _adapter(compute: Callable[..., Any]) -> TypeAdapter[Any]:
+    return TypeAdapter(get_type_hints(compute, include_extras=True)["return"])
 
-_THREADS = 2
+
+# Jobs with their rows, which are read only as they are asked for.
+Workload = Iterable[tuple[Job[Any], Sequence[Rows]]]
+Executor = Callable[[MonitorConfig, Workload], Iterator[str]]  # gives the results in order
 
 
-def run_locally(config: MonitorConfig, work: Iterable[tuple[Job, Sequence[Rows]]]) -> Iterator[Any]:
-    """Compute on threads while the next rows are read, with few jobs' rows in memory at once."""
-    futures: list[Future[Any]] = []
-    running: set[Future[Any]] = set()
+def run_locally(config: MonitorConfig, workload: Workload) -> Iterator[str]:
+    """Compute on threads while the next rows are read."""
     with ThreadPoolExecutor(_THREADS) as pool:
-        for job, rows in work:
-            futures.append(pool.submit(job.run, config, rows))
-            running.add(futures[-1])
-            if len(running) > _THREADS:  # any job's end makes room, so a long one holds up nothing
-                running = wait(running, return_when=FIRST_COMPLETED).not_done
+        return in_order(lambda job, rows: pool.submit(job.run, config, rows), workload, _THREADS)
+
+
+def in_order(
+    submit: Callable[[Job[Any], Sequence[Rows]], Any], workload: Workload, most_waiting: int
+) -> Iterator[str]:
+    """The results of the futures that `submit` gives, with few jobs' rows in memory at once."""
+    futures, room = [], threading.Semaphore(most_waiting)
+    for job, rows in workload:
+        futures.append(submit(job, rows))
+        # Any job's end makes room, so a long one holds up nothing.
+        futures[-1].add_done_callback(lambda _: room.release())
+        room.acquire()
     return (future.result() for future in futures)

@@ -1,29 +1,28 @@
-"""A monitor's steps, in order. The flows call these; each can be called alone."""
-
-from __future__ import annotations
+"""A monitor's steps. The flows call these; each can be called alone."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from fftree.config import MonitorConfig, load_config
+from fftree.drift import warm_up
 from fftree.errors import ConfigError
+from fftree.jobs import Executor, run_locally
 from fftree.periods import Span
-from fftree.warehouse import History, open_warehouse, take_turn
+from fftree.results.audit import AuditRun
+from fftree.results.delivery import Delivery
+from fftree.results.drift import Drift
+from fftree.results.explanation import Explanation
+from fftree.results.loading import Check, Ingest
+from fftree.results.measurement import Measurement
+from fftree.results.publication import Publication
+from fftree.steps.context import RunContext
+from fftree.warehouse import open_warehouse, take_turn
 
 # Each step is imported when it is first called: loading need not wait for the trees' imports.
-if TYPE_CHECKING:
-    from fftree.jobs import Executor
-    from fftree.results.audit import AuditRun
-    from fftree.results.delivery import Delivery
-    from fftree.results.drift import Drift
-    from fftree.results.explanation import Explanation
-    from fftree.results.loading import Check, Ingest
-    from fftree.results.measurement import Measurement
-    from fftree.results.publication import Publication
 
 
 @dataclass(frozen=True)
@@ -69,11 +68,11 @@ class Monitor:
             warehouse.withdraw(snapshot)
 
     def measure(self, as_of: date | None = None) -> Measurement:
-        """Metrics, findings and the verdict."""
+        """Metrics, findings and the verdict. Findings on the newest decisions go on record."""
         from fftree.steps.measure import measure
 
-        with self._history(as_of) as history:
-            return measure(history)
+        with self._nightly(as_of) as context:
+            return measure(context)
 
     def explain(
         self, as_of: date | None = None, measurement: Measurement | None = None
@@ -82,15 +81,15 @@ class Monitor:
         from fftree.steps.explain import explain
 
         findings = (measurement or self.measure(as_of)).findings
-        with self._history(as_of) as history:
-            return explain(history, findings)
+        with self._nightly(as_of) as context:
+            return explain(context, findings)
 
     def drift(self, as_of: date | None = None) -> Drift:
         """How the latest period's applications differ from those of the year before it."""
-        from fftree.steps.drift import drift
+        from fftree.steps.drift import find_drift
 
-        with self._history(as_of) as history:
-            return drift(history)
+        with self._nightly(as_of) as context:
+            return find_drift(context)
 
     def publish(
         self,
@@ -100,14 +99,7 @@ class Monitor:
         drift: Drift | None = None,
     ) -> Publication:
         """Write the nightly report, first taking the steps whose results are not passed in."""
-        from fftree.steps.publish import publish
-
-        with self.turn():
-            drift = drift or self.drift(as_of)
-            measurement = measurement or self.measure(as_of)
-            explanation = explanation or self.explain(as_of, measurement)
-            with self._history(as_of) as history:
-                return publish(history, measurement, explanation, drift, kind="nightly")
+        return self._report(as_of, measurement, explanation, drift)[1]
 
     def notify(
         self,
@@ -122,14 +114,9 @@ class Monitor:
 
     def run(self, as_of: date | None = None) -> Run:
         """Load, measure, explain and publish, without Prefect and without notifications."""
-        from fftree.drift import warm_up
-
         warm_up()
         with self.turn():
-            ingest = self.ingest()
-            drift = self.drift(as_of)
-            measurement = self.measure(as_of)
-            return Run(ingest, measurement, self.publish(as_of, measurement, drift=drift))
+            return Run(self.ingest(), *self._report(as_of))
 
     def audit(
         self,
@@ -139,48 +126,62 @@ class Monitor:
         baseline: tuple[date, date] | None = None,
     ) -> AuditRun:
         """Report on the loaded decisions from `start` to `end`, leaving nightly findings alone."""
-        from fftree.drift import warm_up
-
         warm_up()
         from fftree.steps.audit import audit
 
-        span, before = _span(start, end), _span(*baseline) if baseline else None
+        (since, as_of), before = _span(start, end), _span(*baseline) if baseline else None
         filters = {
-            column: [
-                str(value) for value in (values if isinstance(values, list | tuple) else [values])
-            ]
+            column: [str(one) for one in (values if isinstance(values, list | tuple) else [values])]
             for column, values in (where or {}).items()
         }
         with open_warehouse(self.config) as warehouse:
-            return audit(warehouse, span, filters, before)
+            return audit(
+                RunContext.of(
+                    warehouse, "audit", as_of, since=since, baseline=before, where=filters
+                )
+            )
 
     def backfill(
         self,
         start: date,
         end: date,
-        executor: Executor | None = None,
+        executor: Executor = run_locally,
         on_done: Callable[[str], object] = lambda period: None,
     ) -> list[Publication]:
         """Publish a report for each period from `start` to `end`, as of its last day."""
-        from fftree.jobs import run_locally
         from fftree.steps.backfill import backfill
 
         span = _span(start, end)
         with open_warehouse(self.config) as warehouse:
-            return backfill(warehouse, span, executor or run_locally, on_done)
+            return backfill(warehouse, span, executor, on_done)
 
     def acknowledge(self, finding_id: str, by: str, note: str) -> None:
         """Record who has seen an open finding. It lapses if the gap worsens."""
-        from fftree.steps.measure import acknowledge
+        from fftree.steps.ledger import acknowledge
 
         with open_warehouse(self.config) as warehouse:
             acknowledge(warehouse, finding_id, by, note)
 
+    def _report(
+        self,
+        as_of: date | None,
+        measurement: Measurement | None = None,
+        explanation: Explanation | None = None,
+        drift: Drift | None = None,
+    ) -> tuple[Measurement, Publication]:
+        warm_up()
+        from fftree.steps.pipeline import analyse
+        from fftree.steps.publish import publish
+
+        with self._nightly(as_of) as context:
+            analysis = analyse(context, measurement, explanation, drift)
+            return analysis.measurement, publish(context, analysis)
+
     @contextmanager
-    def _history(self, as_of: date | None) -> Iterator[History]:
+    def _nightly(self, as_of: date | None) -> Iterator[RunContext]:
         last_day = None if as_of is None else _day(as_of)
         with open_warehouse(self.config) as warehouse:
-            yield warehouse.history(last_day)
+            yield RunContext.of(warehouse, "nightly", last_day)
 
 
 def _day(day: date) -> date:

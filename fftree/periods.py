@@ -19,6 +19,10 @@ class Span(NamedTuple):
     def days(self) -> int:
         return (self.last - self.first).days + 1
 
+    def overlap(self, other: "Span") -> "Span | None":
+        first, last = max(self.first, other.first), min(self.last, other.last)
+        return Span(first, last) if first <= last else None
+
 
 def add_months(day: date, months: int) -> date:
     """The first day of the month that lies `months` after `day`'s."""
@@ -46,22 +50,12 @@ def periods_in(span: Span, kind: PeriodKind) -> list[Span]:
 
 
 def year_before(first: date, kind: PeriodKind) -> Span:
-    """The default baseline of the period that starts on `first`: the year of periods before it."""
+    """The year of periods before the one that starts on `first`."""
     if kind in _MONTHS:
         return Span(add_months(first, -12), first - ONE_DAY)
     return Span(first - timedelta(weeks=52), first - ONE_DAY)
 
 
-def period_name(first: date, kind: PeriodKind) -> str:
-    """A period as a reader would say it, such as "April 2026" or "Q2 2026"."""
-    return {
-        "day": day_name(first),
-        "week": f"the week of {day_name(first)}",
-        "month": f"{first:%B %Y}",
-        "quarter": f"Q{(first.month + 2) // 3} {first.year}",
-        "year": str(first.year),
-    }[kind]
-
-
-def day_name(day: date) -> str:
-    return f"{day.day} {day:%B %Y}"
+def trailing_year(last: date) -> Span:
+    """The month that holds `last`, up to that day, and the 11 before it."""
+    return Span(add_months(last, -11), last)

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fftree.stats.membership import ByLabel, ByProbability, Membership
+
 Part = Literal["features", "controls", "groups", "segments", "keep", "outcome", "price", "id"]
 
 
@@ -77,6 +79,15 @@ class Rows:
     def probabilities(self, attribute: str) -> pd.DataFrame:
         """A column per group, `Unknown` for what is left included, adding up to 1 in each row."""
         return self._part(f"probabilities:{attribute}")
+
+    def membership(self, attribute: str, reference: str) -> Membership:
+        """The reference is among the groups, even where no row is in it."""
+        if f"groups:{attribute}" not in self.frame:
+            table = self.probabilities(attribute)
+            return ByProbability(list(table.columns), table.to_numpy(np.float64))
+        labels = self.frame[f"groups:{attribute}"].cat
+        groups = list(dict.fromkeys([*labels.categories, reference]))
+        return ByLabel(groups, labels.codes.to_numpy())
 
     def where(self, is_wanted: NDArray[np.bool_]) -> Self:
         return type(self)(self.frame[is_wanted].reset_index(drop=True))

@@ -4,6 +4,9 @@ import tomli_w
 
 from fftree import Monitor
 from fftree.simulate import monitor_table
+from fftree.steps.context import RunContext
+from fftree.steps.measure import measure
+from fftree.warehouse import open_warehouse
 
 PLAIN_TABLE = {
     "name": "lender",
@@ -47,3 +50,9 @@ def simulated_monitor(folder, frame=None, **changes):
         write_snapshot(folder, frame)
     table = merged(monitor_table("snapshots/*.csv"), {"source": {"stale_after_days": 36500}})
     return Monitor.from_toml(write_config(folder, merged(table, changes)))
+
+
+def measure_audit(monitor, since):
+    """The measuring step alone, as an audit from `since` takes it."""
+    with open_warehouse(monitor.config) as warehouse:
+        return measure(RunContext.of(warehouse, "audit", since=since))

@@ -1,20 +1,22 @@
 """Counts of each column's values, for all applicants and for each group."""
 
 from collections.abc import Iterator
-from typing import TypedDict
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from fftree.config import MonitorConfig
-from fftree.drift.bins import Binned, bin_categories, bin_column
+from fftree.drift.bins import SharedBins, bin_column, bin_labels
+from fftree.jobs import StoredArray
 from fftree.rows import Rows
 
 _DECISIONS = pd.Index(["denied", "approved"])
 
 
-class Histogram(TypedDict):
+@dataclass(frozen=True)
+class Histogram:
     """One column in one population. `attribute` and `group` are "" for all applicants."""
 
     kind: str
@@ -23,13 +25,13 @@ class Histogram(TypedDict):
     group: str
     labels: list[str]
     is_ordered: bool
-    baseline: list[int]
-    current: list[int]
+    baseline: StoredArray
+    current: StoredArray
 
 
 def count_histograms(config: MonitorConfig, baseline: Rows, current: Rows) -> list[Histogram]:
     groups = {
-        attribute: bin_categories(baseline.groups[attribute], current.groups[attribute])
+        attribute: bin_labels(baseline.groups[attribute], current.groups[attribute])
         for attribute in baseline.groups.columns
     }
     before, now = baseline.features, current.features
@@ -37,7 +39,7 @@ def count_histograms(config: MonitorConfig, baseline: Rows, current: Rows) -> li
     decisions = bin_column(_decisions(baseline), _decisions(current))
     columns.append(("decision", config.decision.column, decisions))
     mixes = [("group_mix", attribute, binned) for attribute, binned in groups.items()]
-    everyone = Binned([""], np.zeros(len(baseline), int), np.zeros(len(current), int), False)
+    everyone = SharedBins([""], np.zeros(len(baseline), int), np.zeros(len(current), int), False)
     return [
         *_within("", everyone, [*columns, *mixes]),
         *(found for name, binned in groups.items() for found in _within(name, binned, columns)),
@@ -49,7 +51,7 @@ def _decisions(rows: Rows) -> pd.Series:
 
 
 def _within(
-    attribute: str, groups: Binned, columns: list[tuple[str, str, Binned]]
+    attribute: str, groups: SharedBins, columns: list[tuple[str, str, SharedBins]]
 ) -> Iterator[Histogram]:
     for kind, name, column in columns:
         shape = len(groups.labels), len(column.labels)
@@ -64,8 +66,8 @@ def _within(
                     group=group,
                     labels=column.labels,
                     is_ordered=column.is_ordered,
-                    baseline=before.tolist(),
-                    current=now.tolist(),
+                    baseline=before,
+                    current=now,
                 )
 
 

@@ -1,10 +1,7 @@
-"""Evidently's drift report. In a process of its own, it answers `worker`'s requests."""
+"""Evidently's drift report. Only `worker`'s process imports this."""
 
-import json
 import math
-import sys
 from collections.abc import Mapping
-from contextlib import redirect_stdout
 
 import numpy as np
 import pandas as pd
@@ -13,7 +10,7 @@ from evidently.legacy.calculations.stattests.registry import StatTest, register_
 from evidently.legacy.core import ColumnType
 from evidently.presets import DataDriftPreset
 
-from fftree.drift.worker import PageColumn
+from fftree.results.drift import PageColumn
 
 _TEST = StatTest("fftree", "PSI and exact test", allowed_feature_types=[ColumnType.Categorical])
 
@@ -21,13 +18,13 @@ _TEST = StatTest("fftree", "PSI and exact test", allowed_feature_types=[ColumnTy
 def draw(columns: list[PageColumn], threshold: float) -> str:
     # Evidently's own tests would judge the rounded sample by size or by significance alone, and
     # so disagree with the main report. The test it is given reads the full histograms' verdicts.
-    verdicts = {column["name"]: (column["psi"], column["is_drifted"]) for column in columns}
+    verdicts = {column.name: (column.psi, column.is_drifted) for column in columns}
     register_stattest(_TEST, lambda baseline, *_: verdicts[baseline.name])
     any_one_column = math.floor(1000 / len(columns)) / 1000
     preset = DataDriftPreset(method=_TEST.name, threshold=threshold, drift_share=any_one_column)
     run = Report([preset]).run(
-        _dataset({column["name"]: column["current"] for column in columns}),
-        _dataset({column["name"]: column["baseline"] for column in columns}),
+        _dataset({column.name: column.current for column in columns}),
+        _dataset({column.name: column.baseline for column in columns}),
     )
     return str(run.get_html_str(as_iframe=False))
 
@@ -40,13 +37,3 @@ def _dataset(columns: Mapping[str, Mapping[str, int]]) -> Dataset:
     }
     definition = DataDefinition(categorical_columns=list(columns))
     return Dataset.from_pandas(pd.DataFrame(sample), data_definition=definition)
-
-
-def main() -> None:
-    for request in sys.stdin:
-        try:
-            with redirect_stdout(sys.stderr):
-                answer: dict[str, str | None] = {"html": draw(*json.loads(request))}
-        except Exception as error:  # whatever it is, the rest of the report is still published
-            answer = {"html": None, "reason": f"Evidently failed: {type(error).__name__}: {error}"}
-        print(json.dumps(answer), flush=True)

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fftree.drift.histograms import Histogram
-from fftree.drift.worker import PageColumn
 from fftree.privacy import SMALL_CELL
+from fftree.results.drift import PageColumn
+from fftree.stats.arrays import Floats
 
 SAMPLE_ROWS = 5000
 
@@ -25,16 +26,16 @@ def page_columns(histograms: Sequence[Histogram], table: pd.DataFrame) -> list[P
     """The measured columns of all applicants. `table` has a row per histogram, in their order."""
     columns = []
     for histogram, psi, status in zip(histograms, table["psi"], table["status"], strict=True):
-        if histogram["attribute"] or status not in ("drift", "no_drift"):
+        if histogram.attribute or status not in ("drift", "no_drift"):
             continue
-        labels = [as_text(label) for label in histogram["labels"]]
-        if histogram["is_ordered"]:  # Evidently sorts labels as text
+        labels = [as_text(label) for label in histogram.labels]
+        if histogram.is_ordered:  # Evidently sorts labels as text
             labels = [f"{place:02}. {label}" for place, label in enumerate(labels, start=1)]
         columns.append(
             PageColumn(
-                name=_PREFIXES[histogram["kind"]] + as_text(histogram["column"]),
-                baseline=_sample(labels, histogram["baseline"]),
-                current=_sample(labels, histogram["current"]),
+                name=_PREFIXES[histogram.kind] + as_text(histogram.column),
+                baseline=_sample(labels, histogram.baseline),
+                current=_sample(labels, histogram.current),
                 psi=psi,
                 is_drifted=status == "drift",
             )
@@ -46,8 +47,8 @@ def as_text(text: str) -> str:
     return _TAG_OPENING.sub("‹", text).translate(_LOOK_ALIKES)
 
 
-def _sample(labels: list[str], counts: list[int]) -> dict[str, int]:
-    rounded = (np.array(counts) + SMALL_CELL) // _STEP * _STEP
+def _sample(labels: list[str], counts: Floats) -> dict[str, int]:
+    rounded = (counts + SMALL_CELL) // _STEP * _STEP
     if not rounded.any():
         return {"(all too small to show)": _STEP}
     scaled = np.ceil(rounded * min(1, SAMPLE_ROWS / rounded.sum()))

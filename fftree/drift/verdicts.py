@@ -1,24 +1,25 @@
-"""Decides from histograms what has drifted: a shift must be both large and beyond chance."""
+"""Decides from histograms what has drifted: a shift must be both large and beyond chance.
+
+Its size is the population stability index, PSI = Σ (q − p)·ln(q / p), over the bins' shares p in
+the baseline and q now: Jeffreys' divergence.
+"""
 
 from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.stats import hypergeom
 
 from fftree.drift.bins import MISSING, OTHER
 from fftree.drift.histograms import Histogram
 from fftree.privacy import SMALL_CELL
+from fftree.results.drift import DRIFT
+from fftree.stats.arrays import Floats
+from fftree.stats.estimates import MIN_GROUP
 
 SIGNIFICANCE = 0.01  # for a whole report, over all columns and groups
-FEWEST_ROWS = 30
 
 _EMPTY_BIN_SHARE = 1e-4  # the customary stand-in, which keeps the logarithm finite
-_IDENTITY = ["kind", "column", "attribute", "group"]
-COLUMNS = [*_IDENTITY, "n_baseline", "n_current", "psi", "p_value", "status", "note"]
-
-Counts = NDArray[np.int64]
 
 
 def judge(
@@ -28,7 +29,7 @@ def judge(
 
     `unavailable` names the features and attributes that some of the rows were loaded without.
     """
-    table = pd.DataFrame([_measure(found, unavailable) for found in histograms], columns=COLUMNS)
+    table = DRIFT.table(_measure(found, unavailable) for found in histograms)
     table["p_value"] = (table["p_value"] * table["p_value"].count()).clip(upper=1)
     is_drift = (table["psi"] >= threshold) & (table["p_value"] < SIGNIFICANCE)
     table.loc[is_drift, "status"] = "drift"
@@ -39,7 +40,7 @@ def judge(
     return table
 
 
-def stability_index(baseline: Counts, current: Counts) -> float:
+def stability_index(baseline: Floats, current: Floats) -> float:
     before, now = (
         np.where(counts > 0, counts / counts.sum(), _EMPTY_BIN_SHARE)
         for counts in (baseline, current)
@@ -47,7 +48,7 @@ def stability_index(baseline: Counts, current: Counts) -> float:
     return float(np.sum((now - before) * np.log(now / before)))
 
 
-def p_value(baseline: Counts, current: Counts, is_ordered: bool) -> float:
+def p_value(baseline: Floats, current: Floats, is_ordered: bool) -> float:
     """Fisher's exact test on each bin, and on each cut of an ordered column, with Bonferroni.
 
     A chi-squared test would take one row in a rare bin for a shift.
@@ -64,29 +65,29 @@ def p_value(baseline: Counts, current: Counts, is_ordered: bool) -> float:
 
 
 def _measure(histogram: Histogram, unavailable: Collection[str]) -> dict[str, object]:
-    baseline, current = np.array(histogram["baseline"]), np.array(histogram["current"])
-    row: dict[str, object] = {name: value for name, value in histogram.items() if name in _IDENTITY}
-    row |= {"n_baseline": baseline.sum(), "n_current": current.sum(), "psi": np.nan}
+    baseline, current = histogram.baseline, histogram.current
+    row: dict[str, object] = dict(vars(histogram))
+    row |= {"n_baseline": int(baseline.sum()), "n_current": int(current.sum()), "psi": np.nan}
     row |= {"p_value": np.nan, "status": "not_measurable"}
-    if histogram["column"] in unavailable or histogram["attribute"] in unavailable:
+    if histogram.column in unavailable or histogram.attribute in unavailable:
         return row | {"note": "Some of these decisions were loaded without the column."}
-    if min(baseline.sum(), current.sum()) < FEWEST_ROWS:
-        return row | {"status": "too_few", "note": f"Under {FEWEST_ROWS} decisions to compare."}
+    if min(baseline.sum(), current.sum()) < MIN_GROUP:
+        return row | {"status": "too_few", "note": f"Under {MIN_GROUP} decisions to compare."}
     if not (baseline + current)[:-1].any():
         return row | {"note": "The column is empty."}
     return row | {
         "psi": stability_index(baseline, current),
-        "p_value": p_value(baseline, current, histogram["is_ordered"]),
+        "p_value": p_value(baseline, current, histogram.is_ordered),
         "status": "no_drift",
-        "note": "" if histogram["attribute"] else _comings_and_goings(histogram),
+        "note": "" if histogram.attribute else _comings_and_goings(histogram),
     }
 
 
 def _largest_move(histogram: Histogram) -> str:
-    baseline, current = np.array(histogram["baseline"]), np.array(histogram["current"])
+    baseline, current = histogram.baseline, histogram.current
     before, now = baseline / baseline.sum(), current / current.sum()
     largest = int(np.abs(now - before).argmax())
-    label = histogram["labels"][largest]
+    label = histogram.labels[largest]
     cells = [baseline[largest], current[largest]]
     cells += [baseline.sum() - cells[0], current.sum() - cells[1]]
     if any(0 < people < SMALL_CELL for people in cells):
@@ -96,13 +97,13 @@ def _largest_move(histogram: Histogram) -> str:
 
 def _comings_and_goings(histogram: Histogram) -> str:
     """Names categories that are absent on one side where the other predicts a fair number."""
-    if histogram["is_ordered"]:
+    if histogram.is_ordered:
         return ""
-    baseline, current = np.array(histogram["baseline"]), np.array(histogram["current"])
+    baseline, current = histogram.baseline, histogram.current
     sentences = []
     for words, present, absent in (("New", current, baseline), ("Gone", baseline, current)):
         expected = present * min(1, absent.sum() / present.sum())
-        found = np.array(histogram["labels"])[(absent == 0) & (expected >= SMALL_CELL)]
+        found = np.array(histogram.labels)[(absent == 0) & (expected >= SMALL_CELL)]
         if names := [f"“{label}”" for label in found if label not in (OTHER, MISSING)]:
             sentences.append(f"{words}: {', '.join(names)}.")
     return " ".join(sentences)

@@ -5,40 +5,71 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from sklearn.metrics import cohen_kappa_score
 
 from fftree.config import MonitorConfig
-from fftree.explain.groups import divide
-from fftree.explain.nodes import describe, people_by_node, proxy_splits, unfounded_splits
+from fftree.explain.nodes import (
+    TreeDescription,
+    describe,
+    people_by_node,
+    proxy_splits,
+    unfounded_splits,
+)
 from fftree.explain.trees import (
     FIRST_HELD_OUT_TENTH,
     FIRST_VALIDATION_TENTH,
     Applicants,
     NoTreeError,
+    TreeScores,
     decisions,
     fit_fair,
     limited_groups,
     score,
-    worst,
 )
-from fftree.metrics.registry import MIN_GROUP
+from fftree.results.explanation import Unavailable
 from fftree.rows import Rows
-from fftree.stats.binning import Table
-from fftree.stats.estimates import Flags
+from fftree.stats.arrays import Flags, divide
+from fftree.stats.binning import BinnedTable
+from fftree.stats.estimates import MIN_GROUP
 from fftree.stats.scorecard import fit_scorecard
 from fftree.tree import FFTreeClassifier
 
+# Tuned by judgement on the simulator and on random splits of Rhode Island's 2023 decisions.
 _LIMITS = (4, 3, 2, 1, 0.5)  # times surrogate.max_gap
 _MOST_REGROWN = 2
 _CLEAR_Z = 2.5
-_CLEAR_LEAN_Z, _TIE_BREAK = 4, 2
+_CLEAR_CORRELATION_Z, _TIE_BREAK = 4, 2
 _RATE_ROOM = 0.01
 _AIM = 0.25  # of the lender's gap: room for a halving to survive on new applicants
 _POINTS_PER_GAP = 3  # of agreement, given up for each point of gap short of that aim
 _PER_UNFOUNDED, _PER_RULE = 0.02, 0.002  # agreement given up for a tree that a reviewer can follow
 _LEAST_KAPPA = 0.2  # agreement beyond chance, below which a tree is a lottery and not a policy
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """A row of the frontier. Only the trees that the report draws are described."""
+
+    scores: TreeScores
+    tree: TreeDescription | None
+    max_gap: float
+    without: str
+    has_proxy_rule: bool
+    unfounded_splits: int
+    is_candidate: bool
+    is_fair: bool  # it is the tree at surrogate.max_gap
+    bad_rate: float
+    bad_rate_people: int
+    lender_bad_rate: float
+    lender_bad_rate_people: int
+
+
+@dataclass(frozen=True)
+class AlternativeSearch:
+    frontier: list[Alternative]
+    why_none: str  # where there is no candidate
 
 
 @dataclass(frozen=True)
@@ -52,37 +83,40 @@ class _Option:
 
 def find_alternatives(
     config: MonitorConfig, rows: Rows, matured: Rows | None = None, *, references: Mapping[str, str]
-) -> dict[str, Any]:
-    """The frontier, the candidate's place on it or why there is none, and the fair surrogate.
+) -> AlternativeSearch | Unavailable:
+    """The job that grows the frontier and chooses its candidate.
 
     Trees learn from half the rows and the candidate is chosen on a fifth. Every figure comes
     from the rest. `matured` holds loans old enough to have an outcome.
     """
-    applicants = Applicants.of(config, rows, references, config.surrogate.target == "outcome")
+    applicants = Applicants.of(rows, references, config.surrogate.target == "outcome")
     train = applicants.tenths(0, FIRST_VALIDATION_TENTH)
     try:
         applicants.require_enough()
         options = _options(config, train)
     except NoTreeError as error:
-        return {"reason": str(error)}
+        return Unavailable(str(error))
     limited = limited_groups(config, train)
-    loans = Applicants.of(config, matured, references, outcome=True).held_out if matured else None
+    loans = Applicants.of(matured, references, outcome=True).held_out if matured else None
     choice, why_none = _choose(config, options, applicants, limited)
     frontier = []
     for place, option in enumerate(options):
-        scores = score(option.tree, applicants.held_out)
-        scores |= worst(scores, limited) | _bad_rates(option.tree, loans)
-        is_fair = _is_fair(config, option)
-        if is_fair or place == choice:
-            scores |= describe(config, option.tree, applicants)
+        is_fair, is_candidate = _is_fair(config, option), place == choice
         frontier.append(
-            scores
-            | {"max_gap": math.nan if option.max_gap is None else option.max_gap}
-            | {"without": ", ".join(option.without), "has_proxy_rule": bool(option.proxies)}
-            | {"unfounded_splits": option.unfounded}
-            | {"is_candidate": place == choice, "is_fair": is_fair}
+            Alternative(
+                score(option.tree, applicants.held_out, limited),
+                describe(config, option.tree, applicants) if is_fair or is_candidate else None,
+                math.nan if option.max_gap is None else option.max_gap,
+                ", ".join(option.without),
+                bool(option.proxies),
+                option.unfounded,
+                is_candidate,
+                is_fair,
+                *_bad_rate(loans, option.tree),
+                *_bad_rate(loans, None),
+            )
         )
-    return {"frontier": frontier, "why_none": why_none}
+    return AlternativeSearch(frontier, why_none)
 
 
 def _options(config: MonitorConfig, train: Applicants) -> list[_Option]:
@@ -144,13 +178,16 @@ def _policy_without(feature: str, train: Applicants) -> Flags:
 
     Taught the decisions themselves, a tree would make that room with any cut that happens to fit.
     """
-    table = Table(train.features.drop(columns=feature))
+    table = BinnedTable(train.features.drop(columns=feature))
     logit = fit_scorecard(table, train.target).logit(table.values)
     # Cut-offs leave most applicants tied. Those furthest from them go first.
-    pulls = table.histogram([train.target - train.target.mean()])[0]
-    leans = (pulls * table.slopes).sum(axis=1) / (train.target.std() * table.rows)
-    for place in np.flatnonzero(abs(leans) * math.sqrt(table.rows) > _CLEAR_LEAN_Z):
-        logit = logit + _TIE_BREAK * leans[place] * table.slopes[place][table.columns[place].bins]
+    gradients = table.histogram([train.target - train.target.mean()])[0]
+    correlations = (gradients * table.slopes).sum(axis=1) / (train.target.std() * table.rows)
+    for place in np.flatnonzero(abs(correlations) * math.sqrt(table.rows) > _CLEAR_CORRELATION_Z):
+        logit = (
+            logit
+            + _TIE_BREAK * correlations[place] * table.slopes[place][table.columns[place].bins]
+        )
     logit = np.broadcast_to(logit, table.rows)
     return np.asarray(logit >= np.quantile(logit, 1 - train.approved.mean()))
 
@@ -197,7 +234,7 @@ def _choose(
         # Training rows flatter a tree, and the validation rows alone are too few to go by.
         gaps = (trained + validated) / 2
         moved = (approves.astype(np.float64) - seen.approved)[is_validation]
-        kappa = _kappa(approves[is_validation], seen.target[is_validation])
+        kappa = cohen_kappa_score(approves[is_validation], seen.target[is_validation])
         least_kappa = max(least_kappa, kappa / 2)
         if (
             not option.proxies
@@ -218,35 +255,9 @@ def _choose(
     return max(merits, key=lambda place: merits[place]), ""
 
 
-def _kappa(one: Flags, other: Flags) -> float:
-    chance = one.mean() * other.mean() + (1 - one.mean()) * (1 - other.mean())
-    return float(divide((one == other).mean() - chance, 1 - chance))
-
-
-def _bad_rates(tree: FFTreeClassifier, loans: Applicants | None) -> dict[str, float]:
-    """Among applicants with a known outcome, whom the tree and the lender approve."""
-    rates: dict[str, float] = {}
-    for whose in ("", "lender_"):
-        is_good: Flags = np.empty(0, dtype=np.bool_)
-        if loans:
-            is_good = loans.target[loans.approved if whose else decisions(tree, loans)]
-        rates[f"{whose}bad_rate"] = (
-            1 - float(is_good.mean()) if len(is_good) >= MIN_GROUP else math.nan
-        )
-        rates[f"{whose}bad_rate_people"] = len(is_good)
-    return rates
-
-
-def carry_over(
-    config: MonitorConfig,
-    rows: Rows,
-    *,
-    references: Mapping[str, str],
-    tree: str,
-    limited: list[str],
-) -> dict[str, Any]:
-    """An earlier period's tree on these rows, none of which it has seen."""
-    if len(rows) < MIN_GROUP:
-        return {"reason": "This period has too few decisions so far to try the last one's tree on."}
-    scores = score(FFTreeClassifier.from_json(tree), Applicants.of(config, rows, references))
-    return scores | worst(scores, limited)
+def _bad_rate(loans: Applicants | None, tree: FFTreeClassifier | None) -> tuple[float, int]:
+    """Of the known outcomes that the tree, or else the lender, approves; and their number."""
+    if not loans:
+        return math.nan, 0
+    is_good = loans.target[loans.approved if tree is None else decisions(tree, loans)]
+    return 1 - float(is_good.mean()) if len(is_good) >= MIN_GROUP else math.nan, len(is_good)

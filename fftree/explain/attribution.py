@@ -1,32 +1,36 @@
-"""Turns a comparison into tables and sentences that agree with the full counts."""
+"""Turns a comparison of samples into tables and sentences that agree with the full counts.
+
+A sample's change in a gap is not quite the full counts'. Each component takes its share of the
+difference d by regression on the total, cᵢ += d·cov(cᵢ, total) / var(total), so that none of that
+sampling error is left to read as unexplained.
+"""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
 import pandas as pd
 
-from fftree.explain.conditions import points
-from fftree.explain.groups import Group, divide
-from fftree.findings.sentences import applicants, when
-from fftree.metrics.registry import MIN_GROUP
-from fftree.results.explanation import RuleChange
-from fftree.stats.estimates import Z_95
+from fftree.explain.comparison import SampledComparison
+from fftree.explain.groups import Group
+from fftree.explain.rule_changes import SampledRule
+from fftree.results.explanation import RULE_GROUPS, Cause, InferredRule, Unavailable
+from fftree.stats.arrays import divide
+from fftree.stats.estimates import MIN_GROUP, Z_95
+from fftree.wording import applicants, capitalised, day_name, points, sentence
 
-CAUSES = ("mix", "rules", "unexplained")
+CAUSES: tuple[Cause, ...] = get_args(Cause)
 _MOST_BARS = 6
-_LEAST_MAIN_SHARE = 0.4
+_LEAST_MAIN_SHARE = 0.4  # by judgement: a smaller cause is not "the" cause
 
 
 class GapChange(NamedTuple):
     """One group's gap in two spans, from all their decisions."""
 
-    attribute: str
-    group: str
-    reference: str
+    group: Group
     people: float
     baseline_people: float
     reference_people: float
@@ -40,20 +44,23 @@ class GapChange(NamedTuple):
         return self.gap_after - self.gap_before
 
     @property
-    def counts(self) -> dict[str, float]:
-        return {name: getattr(self, name) for name in self._fields if name.endswith("people")}
+    def has_enough(self) -> bool:
+        people = self.people, self.baseline_people
+        return min(*people, self.reference_people, self.baseline_reference_people) >= MIN_GROUP
+
+    @property
+    def is_beyond_chance(self) -> bool:
+        return abs(self.change) > Z_95 * self.error
+
+    def row(self) -> dict[str, Any]:
+        return self._asdict() | self.group._asdict() | _interval(self.change, self.error)
 
 
-class Share(NamedTuple):
-    cause: str
+class Contribution(NamedTuple):
+    cause: Cause
     feature: str
     contribution: float
     error: float
-
-    @property
-    def interval(self) -> dict[str, float]:
-        reach = Z_95 * self.error
-        return {"low": self.contribution - reach, "high": self.contribution + reach}
 
     @property
     def label(self) -> str:
@@ -63,110 +70,105 @@ class Share(NamedTuple):
             return f"Who applied: {self.feature or 'features together'}"
         return f"Rule on {self.feature}" if self.feature else "Standard for everyone"
 
+    def row(self) -> dict[str, Any]:
+        return self._asdict() | _interval(self.contribution, self.error)
+
+
+def _interval(estimate: float, error: float) -> dict[str, float]:
+    return {"low": estimate - Z_95 * error, "high": estimate + Z_95 * error}
+
 
 @dataclass(frozen=True)
-class Split:
-    """One group's change in shares that add up to it."""
+class Decomposition:
+    """One group's change, in contributions that add up to it."""
 
     gap: GapChange
-    shares: list[Share]
-    totals: list[Share]  # by cause
-    rules: list[dict[str, Any]]
-    reason: str  # why nothing could be attributed
+    contributions: list[Contribution]
+    totals: list[Contribution]  # by cause
+    rules: list[SampledRule]
+    reason: str = ""  # why nothing could be attributed
 
     @classmethod
-    def of(cls, gap: GapChange, comparison: Mapping[str, Any]) -> Self:
-        found = {(one["attribute"], one["group"]): one for one in comparison.get("groups", ())}
-        own, base = found.get((gap.attribute, gap.group)), found.get((gap.attribute, gap.reference))
+    def of(cls, gap: GapChange, comparison: SampledComparison | Unavailable) -> Self:
+        whole = [Contribution("unexplained", "", gap.change, gap.error)]
+        if isinstance(comparison, Unavailable):
+            return cls(gap, whole, whole, [], comparison.reason)
+        sampled, (attribute, group, reference) = comparison.changes, gap.group
+        places = {each[:2]: place for place, each in enumerate(sampled.groups)}
+        own, base = places.get((attribute, group)), places.get((attribute, reference))
         if own is None or base is None:
-            whole = [Share("unexplained", "", gap.change, gap.error)]
-            reason = comparison.get("reason", "The group is too rare to trace its gap to a cause.")
-            return cls(gap, whole, whole, [], reason)
-        change = np.subtract(own["change"], base["change"])
-        variance = np.add(own["variance"], base["variance"]) + change**2 * comparison["doubts"]
-        covariance = np.add(own["covariance"], base["covariance"])
-        # A sample's change is not quite the full counts'. Each part takes its own share of that
-        # sampling error, by regression on the total, and none is left to read as unexplained.
-        parts = slice(-len(CAUSES))
+            return cls(gap, whole, whole, [], "The group is too rare to trace its gap to a cause.")
+        change = sampled.change[own] - sampled.change[base]
+        variance = sampled.variance[own] + sampled.variance[base]
+        variance += change**2 * sampled.relative_variances
+        covariance = sampled.covariance[own] + sampled.covariance[base]
+        parts, totals = slice(-len(CAUSES)), slice(-len(CAUSES), None)
         if (noise := covariance[parts].sum()) > 0:
             change += (gap.change - change[parts].sum()) * covariance / noise
         change[[-len(CAUSES) - 1, -1]] += gap.change - change[parts].sum()
-        shares = [
-            Share(cause, feature or "", float(size), math.sqrt(doubt))
-            for (cause, feature), size, doubt in zip(
-                comparison["parts"], change, variance, strict=True
+        found = [
+            Contribution(cause, feature or "", float(size), math.sqrt(spread))
+            for (cause, feature), size, spread in zip(
+                sampled.components, change, variance, strict=True
             )
         ]
-        return cls(gap, shares[parts], shares[-len(CAUSES) :], comparison["rules"], "")
+        return cls(gap, found[parts], found[totals], comparison.rules)
 
     def causes(self) -> list[dict[str, Any]]:
-        """Rows of causes.csv. Every cause has one, so that none found reads as 0."""
-        named = {share.cause for share in self.shares}
-        shares = self.shares + [
-            Share(cause, "", 0, math.nan) for cause in CAUSES if cause not in named
-        ]
-        return [
-            {"attribute": self.gap.attribute, "group": self.gap.group}
-            | {"cause": share.cause, "feature": share.feature, "contribution": share.contribution}
-            | share.interval
-            | self.gap.counts
-            for share in sorted(shares, key=lambda share: CAUSES.index(share.cause))
-        ]
+        """Rows of CAUSES. Every cause has one, so that none found reads as 0."""
+        named = {each.cause for each in self.contributions}
+        zeros = [Contribution(cause, "", 0, math.nan) for cause in CAUSES if cause not in named]
+        in_order = sorted(self.contributions + zeros, key=lambda each: CAUSES.index(each.cause))
+        gap = self.gap.row()
+        return [gap | each.row() for each in in_order]
 
     def bars(self) -> list[dict[str, Any]]:
-        *explained, unexplained = self.shares
-        explained.sort(key=lambda share: -abs(share.contribution))
+        """Rows of WATERFALL."""
+        *explained, unexplained = self.contributions
+        explained.sort(key=lambda each: -abs(each.contribution))
+        largest = [each for each in explained[:_MOST_BARS] if abs(each.contribution) >= 1e-3]
         bars = []
-        for cause in CAUSES[:2]:
-            shown = [
-                s
-                for s in explained[:_MOST_BARS]
-                if s.cause == cause and abs(s.contribution) >= 1e-3
-            ]
-            rest = [share for share in explained if share.cause == cause and share not in shown]
-            bars += [(share, share.label) for share in shown]
-            if rest:
-                size, error = (
-                    sum(s.contribution for s in rest),
-                    math.hypot(*(s.error for s in rest)),
-                )
-                label = "Who applied" if cause == "mix" else "Rules"
-                bars.append((Share(cause, "", size, error), f"{label}: other" if shown else label))
+        for cause, label in zip(CAUSES, ("Who applied", "Rules"), strict=False):
+            shown = [each for each in largest if each.cause == cause]
+            bars += [(each, each.label) for each in shown]
+            if rest := [each for each in explained if each.cause == cause and each not in shown]:
+                size = sum(each.contribution for each in rest)
+                joined = Contribution(cause, "", size, math.hypot(*(each.error for each in rest)))
+                bars.append((joined, f"{label}: other" if shown else label))
         bars.append((unexplained, unexplained.label))
-        ends = self.gap.gap_before + np.cumsum([0] + [share.contribution for share, _ in bars])
+        ends = self.gap.gap_before + np.cumsum([0] + [each.contribution for each, _ in bars])
         return [
-            {"attribute": self.gap.attribute, "group": self.gap.group, "cause": share.cause}
-            | {"feature": share.feature, "label": label, "contribution": share.contribution}
-            | share.interval
-            | {"start": start, "end": end}
-            for (share, label), start, end in zip(bars, ends, ends[1:], strict=False)
+            self.gap.group._asdict() | each.row() | {"label": label, "start": start, "end": end}
+            for (each, label), start, end in zip(bars, ends, ends[1:], strict=False)
         ]
 
-    @property
-    def is_beyond_chance(self) -> bool:
-        return abs(self.gap.change) > Z_95 * self.gap.error
+    def summary(self) -> dict[str, Any]:
+        """A row of GAP_CHANGES."""
+        cause, feature = self.main[:2] if self.main else ("", "")
+        told = {"main_cause": cause, "main_feature": feature, "summary": self.sentence()}
+        return self.gap.row() | {"change": self.gap.change} | told
 
     @property
-    def main(self) -> Share | None:
-        """The largest share of the largest cause, if that cause is clear of chance."""
-        if self.reason or min(self.gap.counts.values()) < MIN_GROUP:
+    def main(self) -> Contribution | None:
+        """The largest contribution of the largest cause, if that cause is clear of chance."""
+        if self.reason or not self.gap.has_enough or not self.gap.is_beyond_chance:
             return None
         way = math.copysign(1, self.gap.change)
-        total = max(self.totals, key=lambda share: way * share.contribution)
+        total = max(self.totals, key=lambda each: way * each.contribution)
         needed = max(Z_95 * total.error, _LEAST_MAIN_SHARE * abs(self.gap.change))
-        if way * total.contribution <= needed or not self.is_beyond_chance:
+        if way * total.contribution <= needed:
             return None
-        own = [share for share in self.shares if share.cause == total.cause]
-        return max(own, key=lambda share: way * share.contribution)
+        own = [each for each in self.contributions if each.cause == total.cause]
+        return max(own, key=lambda each: way * each.contribution)
 
     def sentence(self, since: date | None = None, has_days: bool = True) -> str:
         """Why the gap moved, safe to publish. `since` is the start of a finding."""
         gap, main = self.gap, self.main
         if self.reason:
             return f"No clear cause. {self.reason}"
-        if min(gap.counts.values()) < MIN_GROUP:
+        if not gap.has_enough:
             return "No clear cause: too few applicants to tell."
-        if not self.is_beyond_chance:
+        if not gap.is_beyond_chance:
             return "No clear cause: the approval gap moved no more than chance would move it."
         grew = "grew" if abs(gap.gap_after) > abs(gap.gap_before) else "narrowed"
         if gap.gap_after * gap.gap_before < 0 and abs(gap.gap_before) > Z_95 * gap.error / 2:
@@ -174,67 +176,62 @@ class Split:
         if main is None:
             return f"No clear cause: the gap {grew} by {points(gap.change)}, and none stands out."
         size, whole = points(main.contribution, unit=False), points(gap.change)
-        is_all = float(size) >= float(whole.split()[0])
+        is_all = abs(main.contribution) >= abs(gap.change) or points(main.contribution) == whole
         amount = f"{'all' if is_all else f'{size} of the'} {whole} by which the gap {grew}"
+        ending = f"That explains {amount}."
         if main.cause == "unexplained":
-            way = "less" if main.contribution < 0 else "more"
-            who = applicants(gap.attribute, gap.group)
+            who, way = applicants(*gap.group[:2]), "less" if main.contribution < 0 else "more"
             story = f"{who} are approved {way} often, other things being equal"
             ending = (
                 f"Rules and who applied leave unexplained {amount}. Something that the features "
                 "do not record may account for it."
             )
-        else:
-            story, ending = self._story(main), f"That explains {amount}."
-            day = self._rule(main).get("since") if main.cause == "rules" else None
-            if since and day and day != since.isoformat():
-                since = date.fromisoformat(day)
-                ending += " The rule's start is known more exactly than the gap's."
-        if since is None:
-            return f"{story[0].upper()}{story[1:]}. {ending}"
-        return f"Since {when(since, has_days)}, {story}. {ending}"
-
-    def _story(self, main: Share) -> str:
-        if main.cause == "mix":
+        elif main.cause == "mix":
             how = f"in {main.feature}" if main.feature else "in several features"
-            return f"who applies has changed: the groups' applicants compare differently {how}"
-        feature = main.feature or "borderline cases"
-        return str(self._rule(main).get("clause", f"decisions depend differently on {feature}"))
+            story = f"who applies has changed: the groups' applicants compare differently {how}"
+        elif rule := self._changed_rule(main.feature):
+            story = rule.clause
+            if since and rule.since and rule.since != since:
+                since = rule.since
+                ending += " The rule's start is known more exactly than the gap's."
+        else:
+            story = f"decisions depend differently on {main.feature or 'borderline cases'}"
+        opening = f"since {day_name(since, has_days)}, " if since else ""
+        return f"{capitalised(opening + story)}. {ending}"
 
-    def _rule(self, main: Share) -> dict[str, Any]:
-        changed = (rule for rule in self.rules if rule["kind"] != "unchanged")
-        return next((rule for rule in changed if main.feature in (rule["features"] or [""])), {})
+    def _changed_rule(self, feature: str) -> SampledRule | None:
+        changed = (rule for rule in self.rules if rule.kind != "unchanged")
+        return next((rule for rule in changed if feature in (rule.features or ("",))), None)
 
 
-def rule_changes(
-    comparison: Mapping[str, Any], people: Mapping[Group, float], rows: tuple[int, int]
-) -> tuple[RuleChange, ...]:
+def inferred_rules(
+    comparison: SampledComparison, people: Mapping[Group, float], rows: tuple[int, int]
+) -> tuple[InferredRule, ...]:
     """The rules, with counts scaled from the sample to `rows`, the baseline's and the period's."""
-    if "rules" not in comparison:
-        return ()
-    groups = [Group(*group) for group in comparison["members"]]
-    everyone = np.array([people.get(group, 0) for group in groups])
-    scales = np.nan_to_num(divide(everyone, np.array(comparison["people"])))
-    baseline_scale, scale = np.divide(rows, comparison["rows"])
-    changes = []
-    for rule in comparison["rules"]:
-        table = pd.DataFrame(groups).drop(columns="reference")
-        table = table.assign(people=everyone, covered=scales * rule["covered"])
-        table = table.assign(flipped=scales * rule["flips"])
-        table["flipped_share"] = divide(table["flipped"].to_numpy(), everyone)
-        changes.append(
-            RuleChange(
-                kind=rule["kind"],
-                features=tuple(rule["features"]),
-                words=f"{rule['clause'][0].upper()}{rule['clause'][1:]}.",
-                before=rule["before"],
-                after=rule["after"],
-                people=round(scale * rule["people"]),
-                baseline_people=round(baseline_scale * rule["baseline_people"]),
-                rate_before=rule["rate_before"],
-                rate_after=rule["rate_after"],
-                flipped=float(scale * rule["flipped"]),
-                groups=table[everyone > 0].reset_index(drop=True),
-            )
+    everyone = np.array([people.get(group, 0) for group in comparison.groups])
+    scales = np.nan_to_num(divide(everyone, comparison.people))
+    baseline_scale, scale = np.divide(rows, comparison.rows)
+
+    def scaled(rule: SampledRule) -> InferredRule:
+        flipped = scales * rule.flipped_by_group
+        table = pd.DataFrame(comparison.groups).assign(
+            people=everyone,
+            covered=scales * rule.covered_by_group,
+            flipped=flipped,
+            flipped_share=divide(flipped, everyone),
         )
-    return tuple(changes)
+        return InferredRule(
+            kind=rule.kind,
+            features=rule.features,
+            words=sentence(rule.clause),
+            before=rule.before,
+            after=rule.after,
+            people=round(scale * rule.people),
+            baseline_people=round(baseline_scale * rule.baseline_people),
+            rate_before=rule.rate_before,
+            rate_after=rule.rate_after,
+            flipped=float(scale * rule.flipped),
+            groups=RULE_GROUPS.select(table[everyone > 0]).reset_index(drop=True),
+        )
+
+    return tuple(map(scaled, comparison.rules))

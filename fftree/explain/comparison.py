@@ -1,52 +1,64 @@
 """The job that compares two spans of decisions: what changed, and what it did to each gap."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from fftree.config import MonitorConfig
-from fftree.explain.causes import contributions
-from fftree.explain.conditions import Wording
-from fftree.explain.groups import Members, group_columns, joined
-from fftree.explain.rule_changes import RuleReader
+from fftree.explain.causes import ComponentChanges, component_changes
+from fftree.explain.conditions import ConditionWords
+from fftree.explain.groups import Group, GroupWeights, group_columns, joined
+from fftree.explain.rule_changes import RuleReader, SampledRule
 from fftree.explain.shifts import find_shifts
-from fftree.metrics.registry import MIN_GROUP
+from fftree.jobs import StoredArray
+from fftree.results.explanation import Unavailable
 from fftree.rows import Rows
-from fftree.stats.binning import MISSING_BIN, Table
-from fftree.stats.estimates import Flags
+from fftree.stats.arrays import Flags
+from fftree.stats.binning import MISSING_BIN, BinnedTable
+from fftree.stats.estimates import MIN_GROUP
 
+# By judgement: past these, too few applicants have a like one on the other side.
 _ABSENT = 0.98  # the share of missing values at which a feature was not collected
 _APART, _APART_IF_ABSENT = 0.8, 0.25  # the share of a feature's distribution that has moved
 
 
+@dataclass(frozen=True)
+class SampledComparison:
+    changes: ComponentChanges
+    rules: list[SampledRule]
+    groups: list[Group]
+    people: StoredArray  # of each group, in the current span's sample
+    rows: tuple[int, int]  # sampled from the baseline and from the current span
+
+
 def compare(
     config: MonitorConfig, baseline: Rows, current: Rows, *, references: Mapping[str, str]
-) -> dict[str, Any]:
-    """Contributions by group and rule changes, or a `reason` why there are none."""
+) -> SampledComparison | Unavailable:
     if min(len(baseline), len(current)) < MIN_GROUP:
-        return {"reason": f"Causes need {MIN_GROUP} decisions or more on each side."}
+        return Unavailable(f"Causes need {MIN_GROUP} decisions or more on each side.")
     rows = joined(baseline, current)
     is_current = np.arange(len(rows)) >= len(baseline)
     features, groups = rows.features, group_columns(config, rows)
-    table = Table(features, groups)
+    table = BinnedTable(features, groups)
     is_usable = _is_comparable(table, is_current)[: features.shape[1]]
     if not is_usable.any():
-        return {"reason": "No feature has values that vary on both sides, so none can be a cause."}
+        return Unavailable("No feature has values that vary on both sides, so none can be a cause.")
     if not is_usable.all():
-        table = Table(features.loc[:, is_usable], groups)
-    members = Members.of(config, rows, references)
+        table = BinnedTable(features.loc[:, is_usable], groups)
+    members = GroupWeights.of(rows, references)
     periods = find_shifts(table, rows.approved, is_current)
-    wording = Wording(features, config.surrogate.words)
-    return contributions(periods, members) | {
-        "rules": RuleReader(periods, rows.day, members, wording).read(),
-        "members": members.groups,
-        "people": members.totals(is_current).round(6).tolist(),
-        "rows": [len(baseline), len(current)],
-    }
+    words = ConditionWords(features, config.surrogate.words)
+    return SampledComparison(
+        component_changes(periods, members),
+        RuleReader(periods, rows.day, members, words).read(),
+        members.groups,
+        members.totals(is_current).round(6),
+        (len(baseline), len(current)),
+    )
 
 
-def _is_comparable(table: Table, is_current: Flags) -> Flags:
+def _is_comparable(table: BinnedTable, is_current: Flags) -> Flags:
     """Not a feature that one side lacks or that gives the date away, such as a market rate.
 
     No applicant would have a like one on the other side, and every new rule would read as mix.

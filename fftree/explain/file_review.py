@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from fftree.config import MonitorConfig
-from fftree.explain.groups import Members, group_columns
+from fftree.explain.groups import GroupWeights, group_columns
+from fftree.results.audit import FILE_REVIEW_SIZES
 from fftree.rows import Rows
-from fftree.stats.binning import Table
-from fftree.stats.estimates import Floats
+from fftree.stats.arrays import Floats, Indices
+from fftree.stats.binning import BinnedTable
 from fftree.stats.scorecard import columns_of, fit_scorecard
 
+# All by judgement.
 _MOST_PAIRS = 50  # a group; about what a reviewer can read
 _TRIED = 3 * _MOST_PAIRS
 _MOST_COMPARATORS = 20_000
@@ -34,8 +35,8 @@ def pair_files(
     extra = rows.controls.drop(columns=list(config.columns.features), errors="ignore")
     columns = pd.concat([rows.features, extra], axis="columns")
     table, members = (
-        Table(columns, group_columns(config, rows)),
-        Members.of(config, rows, references),
+        BinnedTable(columns, group_columns(config, rows)),
+        GroupWeights.of(rows, references),
     )
     model = fit_scorecard(table, rows.approved).blind(table)
     chance = np.broadcast_to(model.rate(table.values), len(rows))
@@ -68,16 +69,15 @@ def pair_files(
         for name, values in table_of.items()
         for side, at in sides.items()
     }
-    summary = pd.DataFrame(sizes, columns=["attribute", "group", "reference", "people", "pairs"])
-    return pd.concat([listed, pd.DataFrame(beside)], axis="columns"), summary
+    return pd.concat([listed, pd.DataFrame(beside)], axis="columns"), FILE_REVIEW_SIZES.table(sizes)
 
 
 def _match(
-    table: Table,
+    table: BinnedTable,
     matched_on: list[int],
     chance: Floats,
-    denied: NDArray[np.intp],
-    approved: NDArray[np.intp],
+    denied: Indices,
+    approved: Indices,
 ) -> list[dict[str, Any]]:
     if not len(denied) or not len(approved):
         return []
@@ -95,7 +95,7 @@ def _match(
     return pairs
 
 
-def _places(table: Table, matched_on: list[int], rows: NDArray[np.intp]) -> Floats:
+def _places(table: BinnedTable, matched_on: list[int], rows: Indices) -> Floats:
     """Numbers in standard deviations. Another category, or a missing value, is two away."""
     axes = []
     for place in matched_on:

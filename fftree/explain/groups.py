@@ -1,4 +1,4 @@
-"""Who belongs to which group, by label or by probability."""
+"""Every attribute's groups side by side, and how rows are shared out for training."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,9 +12,10 @@ from scipy import sparse
 
 from fftree.config import MonitorConfig
 from fftree.config.data import UNKNOWN
-from fftree.metrics.registry import MIN_GROUP
 from fftree.rows import Rows
-from fftree.stats.estimates import Counts, Flags, Floats
+from fftree.stats.arrays import Flags, Floats, Indices, divide
+from fftree.stats.estimates import MIN_GROUP, Counts, Difference
+from fftree.stats.membership import Membership
 
 
 class Group(NamedTuple):
@@ -32,38 +33,37 @@ class Group(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Members:
-    """Each row's weight in each group. Every attribute's reference is listed, even if empty."""
+class GroupWeights:
+    """Arrays have one line for each of `groups`, whatever its attribute."""
 
+    attributes: dict[str, Membership]
     groups: list[Group]
-    weights: Any  # sparse, groups by rows
-    by_probability: list[slice]  # the groups of each attribute that is given as probabilities
 
     @classmethod
-    def of(cls, config: MonitorConfig, rows: Rows, references: Mapping[str, str]) -> Self:
-        groups: list[Group] = []
-        blocks, by_probability = [], []
-        for attribute in (name for name in config.sensitive if name in references):
-            reference = references[attribute]
-            if not config.sensitive[attribute].probabilities:
-                labels = rows.frame[f"groups:{attribute}"].cat
-                names = list(dict.fromkeys([*labels.categories.tolist(), reference]))
-                entries = np.ones(len(rows)), labels.codes.to_numpy(), np.arange(len(rows) + 1)
-                blocks.append(sparse.csc_array(entries, shape=(len(names), len(rows))))
-            else:
-                shares = rows.probabilities(attribute)
-                names = list(shares.columns)
-                by_probability.append(slice(len(groups), len(groups) + len(names)))
-                blocks.append(sparse.csc_array(shares.to_numpy().T))
-            groups += [Group(attribute, name, reference) for name in names]
-        return cls(groups, sparse.vstack(blocks, format="csc"), by_probability)
+    def of(cls, rows: Rows, references: Mapping[str, str]) -> Self:
+        attributes = {name: rows.membership(name, one) for name, one in references.items()}
+        groups = [
+            Group(name, label, references[name])
+            for name, membership in attributes.items()
+            for label in membership.groups
+        ]
+        return cls(attributes, groups)
+
+    @cached_property
+    def weights(self) -> Any:
+        """Sparse, groups by rows."""
+        return sparse.vstack([each.weights() for each in self.attributes.values()], "csc")
+
+    @cached_property
+    def mean_weights(self) -> Any:
+        return sparse.vstack([each.mean_weights() for each in self.attributes.values()], "csc")
 
     @cached_property
     def people(self) -> Floats:
         return np.asarray(self.weights.sum(axis=1))
 
     @cached_property
-    def references(self) -> NDArray[np.intp]:
+    def references(self) -> Indices:
         """For each group, the place of its reference."""
         places = {group: place for place, group in enumerate(self.groups)}
         return np.array([places[group._replace(group=group.reference)] for group in self.groups])
@@ -78,40 +78,30 @@ class Members:
         ]
 
     def where(self, is_wanted: Flags) -> Self:
-        return replace(self, weights=self.weights[:, np.flatnonzero(is_wanted)])
+        rows = np.flatnonzero(is_wanted)
+        return replace(
+            self, attributes={key: one.take(rows) for key, one in self.attributes.items()}
+        )
 
     def weight(self, place: int) -> Floats:
-        return np.asarray(self._by_group[[place]].toarray()[0])
+        attribute, label, _ = self.groups[place]
+        membership = self.attributes[attribute]
+        return membership.of(membership.groups.index(label)).astype(np.float64)
 
     def totals(self, values: NDArray[Any]) -> Floats:
         return np.asarray(self.weights @ np.asarray(values, dtype=np.float64))
 
     def means(self, values: NDArray[Any]) -> Floats:
         """Each group's mean of a column, or of several; NaN for an empty group."""
-        means = (self.estimator @ np.asarray(values, dtype=np.float64)).T
+        means = (self.mean_weights @ np.asarray(values, dtype=np.float64)).T
         return np.where(self.people > 0, means, np.nan).T
 
     def gaps(self, approves: Flags) -> tuple[Floats, Floats]:
         """Each group's approval rate minus its reference's, and the standard error of that."""
-        rates = np.clip(self.means(approves), 0, 1)
-        variances = np.maximum(rates * (1 - rates), 0.01) * self.estimator.power(2).sum(axis=1)
-        return rates - rates[self.references], np.sqrt(variances + variances[self.references])
-
-    @cached_property
-    def estimator(self) -> Any:
-        """Each row's weight in each group's mean.
-
-        As in the metrics, probabilities are regressed on: weighting by them would shrink every gap.
-        """
-        unmix = np.diag(1 / np.maximum(self.people, 1e-9))
-        for own in self.by_probability:
-            shares = self._by_group[own]
-            unmix[own, own] = np.linalg.pinv((shares @ shares.T).toarray(), hermitian=True)
-        return sparse.csc_array(unmix) @ self.weights
-
-    @cached_property
-    def _by_group(self) -> Any:
-        return self.weights.tocsr()
+        rates, base = np.clip(self.means(approves), 0, 1), self.references
+        n = divide(1, self.mean_weights.power(2).sum(axis=1))  # Kish's effective rows
+        gap = Difference(Counts(rates * n, n, (rates * n)[base], n[base]))
+        return rates - rates[base], np.sqrt(gap.variance())
 
 
 def group_columns(config: MonitorConfig, rows: Rows) -> pd.DataFrame:
@@ -133,16 +123,3 @@ def joined(first: Rows, second: Rows) -> Rows:
 def tenth(rows: Rows) -> NDArray[np.uint64]:
     """A number from 0 to 9 that a row keeps for good, so no held-out row is ever trained on."""
     return (rows.key & np.uint64(0xFFFFF)) % np.uint64(10)
-
-
-def gap_variance(counts: Counts) -> Floats:
-    """Of a difference of rates, smoothed so that rates of 0 and 1 have one."""
-    own, other = (
-        (hits + 1) * (n - hits + 1) / (n + 2) ** 3 for hits, n in (counts[:2], counts[2:])
-    )
-    return np.asarray(own + other)
-
-
-def divide(top: Any, bottom: Any) -> Floats:
-    """`top / bottom`, and NaN where there is nothing to divide by."""
-    return np.asarray(top / np.where(np.asarray(bottom) == 0, np.nan, bottom), dtype=np.float64)

@@ -1,5 +1,6 @@
 """A fitted tree's nodes in words, with the people who reach each and the gaps among them."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,25 +8,34 @@ import pandas as pd
 from scipy import sparse
 
 from fftree.config import MonitorConfig
-from fftree.explain.conditions import Wording
-from fftree.explain.groups import Members, divide
-from fftree.explain.trees import Applicants, as_json
-from fftree.stats.estimates import Z_95, Counts, Difference, Flags, Floats
+from fftree.explain.conditions import ConditionWords
+from fftree.explain.groups import GroupWeights
+from fftree.explain.trees import Applicants
+from fftree.jobs import StoredTable
+from fftree.results.explanation import NODE_GROUPS, RANKED_RULES, SurrogateNode
+from fftree.stats.arrays import Flags, Floats, divide
+from fftree.stats.estimates import Z_95, Counts, Difference
 from fftree.tree import FFTreeClassifier
 
-# A split nearly separates a group from its reference when one branch takes a tenth or more of
-# either, and the shares of each that the split sends there differ by half, or fivefold.
+# By judgement. A split nearly separates a group from its reference when one branch takes a tenth
+# or more of either, and the shares of each that the split sends there differ by half, or fivefold.
 _SEPARATING_SHARE, _SEPARATING_GAP, _SEPARATING_RATIO = 0.1, 0.5, 5
 _SEPARATING_Z = 4
 _FOUNDED_Z = 2.5
 
 
+@dataclass(frozen=True)
+class TreeDescription:
+    nodes: tuple[SurrogateNode, ...]
+    node_groups: StoredTable
+    ranked_rules: StoredTable
+
+
 def describe(
     config: MonitorConfig, tree: FFTreeClassifier, applicants: Applicants
-) -> dict[str, Any]:
-    """The fields of `Node` and `Surrogate.node_groups`, and the tree's ranked rules."""
+) -> TreeDescription:
     held_out, members = applicants.held_out, applicants.members
-    wording = Wording(applicants.features, config.surrogate.words)
+    words = ConditionWords(applicants.features, config.surrogate.words)
     paths = _paths(tree, held_out)
     approved = held_out.approved.astype(np.float64)
     everyone = paths.sum(axis=0)
@@ -34,34 +44,36 @@ def describe(
     hits = (held_out.members.weights @ (paths * approved[:, None])).toarray()
     group_rates, shares = divide(hits, people), divide(people, people[:, :1])
     proxies = proxy_splits(tree, applicants)
-    nodes = [
-        {
-            "id": node.id,
-            "parent": node.parent,
-            "children": [] if node.is_leaf else [node.left, node.right],
-            "depth": node.depth,
-            "condition": wording.condition(node.condition) if node.condition else "",
-            "rule": wording.rule(node.conditions) or "everyone",
-            "approves": bool(node.prediction),
-            "people": int(everyone[node.id]),
-            "approval_rate": float(rates[node.id]),
-            "checked_for": sorted(
-                {
-                    f"{gap.attribute}: {group}"
-                    for gap in node.gaps
-                    for group in gap.groups
-                    if gap.limit is not None and len(gap.groups) > 1
-                }
+    nodes = tuple(
+        SurrogateNode(
+            id=node.id,
+            parent=node.parent,
+            children=tuple(child for child in (node.left, node.right) if child is not None),
+            depth=node.depth,
+            condition=words.condition(node.condition) if node.condition else "",
+            rule=words.rule(node.conditions) or "everyone",
+            approves=bool(node.prediction),
+            people=int(everyone[node.id]),
+            approval_rate=float(rates[node.id]),
+            checked_for=tuple(
+                sorted(
+                    {
+                        f"{gap.attribute}: {group}"
+                        for gap in node.gaps
+                        for group in gap.groups
+                        if gap.limit is not None and len(gap.groups) > 1
+                    }
+                )
             ),
-            "proxy_for": proxies.get(node.id, []),
-        }
+            proxy_for=tuple(proxies.get(node.id, ())),
+        )
         for node in tree.nodes_
-    ]
+    )
     base = members.references
     group, node = np.indices(people.shape).reshape(2, -1)
     table = pd.DataFrame(members.groups).iloc[group].reset_index(drop=True)
-    table.insert(0, "node", node)
     table = table.assign(
+        node=node,
         people=people.ravel(),
         reference_people=people[base].ravel(),
         approval_rate=group_rates.ravel(),
@@ -69,11 +81,11 @@ def describe(
         share=shares.ravel(),
         reference_share=shares[base].ravel(),
     )
-    return {
-        "nodes": nodes,
-        "node_groups": as_json(table[table["people"] > 0].sort_values("node", kind="stable")),
-        "ranked_rules": as_json(_ranked(table, pd.DataFrame(nodes), held_out)),
-    }
+    return TreeDescription(
+        nodes,
+        NODE_GROUPS.select(table[table["people"] > 0].sort_values("node", kind="stable")),
+        RANKED_RULES.select(_ranked(table, pd.DataFrame(map(vars, nodes)), held_out)),
+    )
 
 
 def _ranked(table: pd.DataFrame, nodes: pd.DataFrame, held_out: Applicants) -> pd.DataFrame:
@@ -117,14 +129,15 @@ def proxy_splits(tree: FFTreeClassifier, applicants: Applicants) -> dict[int, li
     return found
 
 
-def _separates(members: Members, in_branch: Floats, in_node: Floats) -> Flags:
+def _separates(members: GroupWeights, in_branch: Floats, in_node: Floats) -> Flags:
     base = members.references
     sent, of_all = divide(in_branch, in_node), divide(in_branch, members.people)
     most, least = np.maximum(sent, sent[base]), np.minimum(sent, sent[base])
     is_wide = (most - least >= _SEPARATING_GAP) | (most >= _SEPARATING_RATIO * least)
     is_large = np.where(sent > sent[base], of_all, of_all[base]) >= _SEPARATING_SHARE
-    pooled = divide(in_branch + in_branch[base], in_node + in_node[base])
-    variance = pooled * (1 - pooled) * (divide(1, in_node) + divide(1, in_node[base]))
+    variance = Difference(
+        Counts(in_branch, in_node, in_branch[base], in_node[base])
+    ).null_variance()
     is_clear = (most - least) ** 2 > _SEPARATING_Z**2 * variance
     return np.asarray(is_wide & is_large & is_clear)
 

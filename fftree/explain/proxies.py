@@ -1,18 +1,24 @@
-"""Features, and pairs of them, that both reveal a group and drive decisions."""
+"""Features, and pairs of them, that both reveal a group and drive decisions.
+
+Each is an area under the ROC curve, A = P(a member ranks above a non-member), from counts by cell.
+Indices are ranked on half of the rows and scored on the rest. At A = ½ its variance is
+(n₁ + n₂ + 1) / 12n₁n₂, as in the Mann–Whitney test.
+"""
 
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from fftree.explain.groups import divide
+from fftree.explain.groups import Group
 from fftree.explain.trees import FIRST_VALIDATION_TENTH, Applicants
-from fftree.stats.binning import MISSING_BIN, Table
-from fftree.stats.estimates import Flags, Floats
+from fftree.results.explanation import PROXIES
+from fftree.stats.arrays import Flags, Floats, Indices, divide
+from fftree.stats.binning import BinnedTable
 from fftree.stats.scorecard import columns_of, fit_scorecard
+from fftree.wording import listing
 
+# By judgement, to keep the list short and free of chance.
 _LEAST_REVEALS = 0.6
 _LEAST_DRIVES = 0.53
 _PAIR_MUST_ADD = 0.03
@@ -20,14 +26,13 @@ _LEAST_Z = 4
 _BANDS = 8  # of a number; finer ones would leave the cells of a pair empty
 _MOST_PAIRED = 8
 _MOST_PER_GROUP = 5
+_PRIOR_ROWS = 20  # at the overall rate, so that a thin cell is not ranked by luck
 
-Cells = NDArray[np.intp]
 
-
-def find_proxies(applicants: Applicants, groups: pd.DataFrame) -> list[dict[str, Any]]:
+def find_proxies(applicants: Applicants, groups: pd.DataFrame) -> pd.DataFrame:
     """A feature drives decisions if a model of them needs it, given the others and the groups."""
     approved, members = applicants.approved, applicants.members
-    table = Table(applicants.features, groups)
+    table = BinnedTable(applicants.features, groups)
     terms = fit_scorecard(table, approved).terms
     used = sorted(
         {at for term in terms for at in columns_of(term) if not table.columns[at].is_group}
@@ -35,13 +40,13 @@ def find_proxies(applicants: Applicants, groups: pd.DataFrame) -> list[dict[str,
     is_train = applicants.tenth < FIRST_VALIDATION_TENTH
     decisions = np.column_stack([approved, ~approved]).T.astype(np.float64)
 
-    def drives(cells: Cells) -> float:
+    def drives(cells: Indices) -> float:
         counts = np.array(
             [np.bincount(_split(cells, is_train), one, _size(cells)) for one in decisions]
         )
         return _held_out_area(counts[0], counts[1])[0]
 
-    cells: dict[tuple[int, ...], Cells] = {(at,): _bands(table, at) for at in used}
+    cells: dict[tuple[int, ...], Indices] = {(at,): table.bands(at, _BANDS) for at in used}
     driving = {key: area for key, own in cells.items() if (area := drives(own)) >= _LEAST_DRIVES}
     strongest = sorted(driving, key=lambda key: -driving[key])[:_MOST_PAIRED]
     for first, second in combinations(strongest, 2):
@@ -61,50 +66,33 @@ def find_proxies(applicants: Applicants, groups: pd.DataFrame) -> list[dict[str,
 
     found = []
     for at in members.compared():
-        own = []
+        group, people = members.groups[at], members.people[[at, members.references[at]]]
         for key, areas in reveals.items():
             area, error = areas[at]
             alone = max(reveals[column,][at][0] for column in key)
             is_new = len(key) == 1 or area >= alone + max(_PAIR_MUST_ADD, error)
             if is_new and area >= max(_LEAST_REVEALS, 0.5 + _LEAST_Z * error):
                 names = [table.columns[column].name for column in key]
-                own.append(
-                    members.groups[at]._asdict()
-                    | {"feature": names[0], "second_feature": "".join(names[1:])}
-                    | {"reveals": round(area, 6), "drives": round(driving[key], 6)}
-                    | {"people": members.people[at]}
-                    | {"reference_people": members.people[members.references[at]]}
-                )
-        found += sorted(own, key=_weakness)[:_MOST_PER_GROUP]
-    return [proxy | {"words": _words(proxy)} for proxy in sorted(found, key=_weakness)]
+                figures = round(area, 6), round(driving[key], 6), *people
+                found.append((*group, names[0], "".join(names[1:]), *figures, _words(group, names)))
+    proxies = pd.DataFrame(found, columns=list(PROXIES))
+    strength = (proxies["reveals"] - 0.5) * (proxies["drives"] - 0.5)
+    proxies = proxies.loc[strength.sort_values(ascending=False, kind="stable").index]
+    return proxies.groupby(["attribute", "group"]).head(_MOST_PER_GROUP)
 
 
-def _weakness(proxy: dict[str, Any]) -> float:
-    return -float((proxy["reveals"] - 0.5) * (proxy["drives"] - 0.5))
+def _words(group: Group, features: list[str]) -> str:
+    who = f"{group.group} from {group.reference} applicants"
+    if len(features) > 1:
+        return f"Together, {listing(features)} help tell {who}, and both drive decisions."
+    return f"The feature {features[0]} helps tell {who}, and it drives decisions."
 
 
-def _words(proxy: dict[str, Any]) -> str:
-    who = f"{proxy['group']} from {proxy['reference']} applicants"
-    if proxy["second_feature"]:
-        pair = f"{proxy['feature']} and {proxy['second_feature']}"
-        return f"Together, {pair} help tell {who}, and both drive decisions."
-    return f"The feature {proxy['feature']} helps tell {who}, and it drives decisions."
-
-
-def _bands(table: Table, place: int) -> Cells:
-    column, counts = table.columns[place], table.counts[place]
-    band = np.cumsum(counts > 0)
-    if column.categories is None and band[-1] > _BANDS:
-        band = ((np.cumsum(counts) - counts / 2) * _BANDS / table.rows).astype(np.intp)
-        band[MISSING_BIN] = _BANDS + 1
-    return np.asarray(band[column.bins])
-
-
-def _size(cells: Cells) -> int:
+def _size(cells: Indices) -> int:
     return 2 * (int(cells.max()) + 1)
 
 
-def _split(cells: Cells, is_train: Flags) -> Cells:
+def _split(cells: Indices, is_train: Flags) -> Indices:
     """Training rows go to the odd places, held-out ones to the even."""
     return 2 * cells + is_train
 
@@ -112,7 +100,7 @@ def _split(cells: Cells, is_train: Flags) -> Cells:
 def _held_out_area(ones: Floats, others: Floats) -> tuple[float, float]:
     """The area under the ROC curve of cells ranked on training rows, and its error at 0.5."""
     usual = ones[1::2].sum() / max(ones[1::2].sum() + others[1::2].sum(), 1)
-    scores = (ones[1::2] + 20 * usual) / (ones[1::2] + others[1::2] + 20)
+    scores = (ones[1::2] + _PRIOR_ROWS * usual) / (ones[1::2] + others[1::2] + _PRIOR_ROWS)
     ranks = np.unique(scores, return_inverse=True)[1]
     one, other = np.bincount(ranks, ones[::2]), np.bincount(ranks, others[::2])
     pairs = one.sum() * other.sum()

@@ -2,21 +2,27 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fftree.explain.conditions import Wording, as_written, number, points
-from fftree.explain.groups import Members
+from fftree.explain.conditions import ConditionWords
+from fftree.explain.groups import GroupWeights
 from fftree.explain.shifts import TwoPeriods
-from fftree.metrics.registry import MIN_GROUP
+from fftree.jobs import StoredArray
 from fftree.privacy import SMALL_CELL
+from fftree.results.explanation import RuleKind
+from fftree.stats.arrays import Flags, Floats
 from fftree.stats.binning import BINS
+from fftree.stats.change_points import change_point, step_chi_squares
 from fftree.stats.cuts import Box, Cut, covered, round_cutoff
-from fftree.stats.estimates import Flags, Floats
+from fftree.stats.estimates import MIN_GROUP
 from fftree.stats.scorecard import Slope
+from fftree.wording import as_written, cutoff, points
 
+# By judgement, on simulated lenders that override up to 8% of their decisions.
 _DENIED = 0.06  # an approval rate that overrides alone can account for
 _MOSTLY_DENIED = 0.2
 _LEAST_EFFECT = 0.02
@@ -26,25 +32,44 @@ _BETTER_DAY = 12  # chi-square by which another start must beat the periods' own
 _CLEAR_STEP = 16  # chi-square
 
 
+@dataclass(frozen=True)
+class SampledRule:
+    """An `InferredRule` with counts of the sampled rows, and by group as arrays."""
+
+    kind: RuleKind
+    features: tuple[str, ...]
+    clause: str
+    people: int
+    baseline_people: int
+    rate_before: float
+    rate_after: float
+    flipped: float
+    covered_by_group: StoredArray
+    flipped_by_group: StoredArray
+    before: float = math.nan
+    after: float = math.nan
+    since: date | None = None  # where that is not the periods' boundary
+
+
 class _Step(NamedTuple):
     place: float
-    evidence: float
+    chi_square: float
 
 
 @dataclass(frozen=True)
 class RuleReader:
     periods: TwoPeriods
     days: NDArray[np.datetime64]
-    members: Members
-    wording: Wording
+    members: GroupWeights
+    words: ConditionWords
 
-    def read(self) -> list[dict[str, Any]]:
-        """Changed rules, largest first, then unchanged ones. Counts are of the rows in hand."""
+    def read(self) -> list[SampledRule]:
+        """Changed rules, largest first, then unchanged ones."""
         found = (self._change(box, effect) for box, effect in self._effects().items())
-        changes = sorted((rule for rule in found if rule), key=lambda rule: -abs(rule["flipped"]))
-        least = _LEAST_SHARE_OF_LARGEST * abs(changes[0]["flipped"]) if changes else 0
-        changes = list({r["clause"]: r for r in changes if abs(r["flipped"]) >= least}.values())
-        return changes + self._unchanged({name for rule in changes for name in rule["features"]})
+        changes = sorted((rule for rule in found if rule), key=lambda rule: -abs(rule.flipped))
+        least = _LEAST_SHARE_OF_LARGEST * abs(changes[0].flipped) if changes else 0
+        changes = list({r.clause: r for r in changes if abs(r.flipped) >= least}.values())
+        return changes + self._unchanged({name for rule in changes for name in rule.features})
 
     def _effects(self) -> dict[Box, Floats]:
         """Each rule's effect by row. A shift that only deepens an earlier one is added to it."""
@@ -62,7 +87,7 @@ class RuleReader:
             effects[box] = effects.get(box, 0) + effect
         return effects
 
-    def _change(self, box: Box, effect: Floats) -> dict[str, Any] | None:
+    def _change(self, box: Box, effect: Floats) -> SampledRule | None:
         periods = self.periods
         is_in = covered(box, periods.table.values)
         size = float(effect[is_in].mean())
@@ -71,9 +96,9 @@ class RuleReader:
         if abs(size) < _LEAST_EFFECT or fewest < SMALL_CELL:
             return None
         before, after = self._rate(is_in & ~is_after), self._rate(is_in & is_after)
-        who = f"applicants with {self.wording.box(periods.table, box)}"
+        who = f"applicants with {self.words.box(periods.table, box)}"
         often = f"{points(size)} {'less' if size < 0 else 'more'} often"
-        kind: Literal["added", "removed", "moved"] = "added"
+        kind: RuleKind = "added"
         places = math.nan, math.nan
         if not box:
             kind, clause = "moved", f"like applicants are approved {often} across the board"
@@ -83,7 +108,7 @@ class RuleReader:
             between = Cut(box[0].column, min(moved), max(moved))
             is_in = between.covers(periods.table.values)
             name = periods.table.columns[between.column].name
-            clause = f"the cut-off on {name} has moved from {number(old)} to {number(new)}"
+            clause = f"the cut-off on {name} has moved from {cutoff(old)} to {cutoff(new)}"
         elif size < 0 and after <= min(_MOSTLY_DENIED, before / 4):
             clause = f"{who} are {_denied(after)}"
         elif size > 0 and before <= min(_MOSTLY_DENIED, after / 4):
@@ -91,41 +116,41 @@ class RuleReader:
         else:
             clause = f"{who} are approved {'less' if size < 0 else 'more'} often"
         rule = self._rule(kind, box, clause, is_in, is_after, effect)
-        return rule | {"before": places[0], "after": places[1], "since": since}
+        return replace(rule, before=places[0], after=places[1], since=since)
 
     def _rule(
-        self, kind: str, box: Box, clause: str, is_in: Flags, is_after: Flags, effect: Floats
-    ) -> dict[str, Any]:
+        self, kind: RuleKind, box: Box, clause: str, is_in: Flags, is_after: Flags, effect: Floats
+    ) -> SampledRule:
         is_current = self.periods.is_current
         flips = effect * is_current
-        return {
-            "kind": kind,
-            "features": [self.periods.table.columns[cut.column].name for cut in box],
-            "clause": clause,
-            "people": int((is_in & is_current).sum()),
-            "baseline_people": int((is_in & ~is_current).sum()),
-            "rate_before": self._rate(is_in & ~is_after),
-            "rate_after": self._rate(is_in & is_after),
-            "flipped": round(float(flips.sum()), 6),
-            "covered": self.members.totals(is_in & is_current).round(6).tolist(),
-            "flips": self.members.totals(flips).round(6).tolist(),
-        }
+        return SampledRule(
+            kind=kind,
+            features=tuple(self.periods.table.columns[cut.column].name for cut in box),
+            clause=clause,
+            people=int((is_in & is_current).sum()),
+            baseline_people=int((is_in & ~is_current).sum()),
+            rate_before=self._rate(is_in & ~is_after),
+            rate_after=self._rate(is_in & is_after),
+            flipped=round(float(flips.sum()), 6),
+            covered_by_group=self.members.totals(is_in & is_current).round(6),
+            flipped_by_group=self.members.totals(flips).round(6),
+        )
 
-    def _start(self, is_in: Flags, size: float) -> tuple[Flags, str | None]:
+    def _start(self, is_in: Flags, size: float) -> tuple[Flags, date | None]:
         """The rows decided since the change, and its day if that is not the periods' boundary."""
         periods = self.periods
         is_current = periods.is_current
         if self.days[~is_current].max() >= self.days[is_current].min():
             return is_current, None
         residual = (periods.approved - periods.approval.fitted)[is_in] * np.sign(size)
-        days, gains = _steps(self.days[is_in].astype(np.float64), residual)
+        days, gains = step_chi_squares(self.days[is_in].astype(np.float64), residual)
         if not len(gains):
             return is_current, None
         boundary = np.searchsorted(days, self.days[is_current].min().astype(np.float64)) - 1
         if gains.max() < gains[np.clip(boundary, 0, len(gains) - 1)] + _BETTER_DAY:
             return is_current, None
-        day = np.datetime64(int(days[gains.argmax() + 1]), "D")
-        return self.days >= day, str(day)
+        day = np.datetime64(int(days[change_point(gains / 2) + 1]), "D")
+        return self.days >= day, day.item()
 
     def _moved(self, box: Box, is_after: Flags, size: float) -> tuple[float, float] | None:
         """A cut-off's old and new place, where the same step shows on both sides of the change."""
@@ -142,7 +167,7 @@ class RuleReader:
             loose = self._step(x, ~strict & (floor < edge), sign)
             width = edge - sign * loose.place
             tight = self._step(x, strict & (abs(floor - edge) <= width), sign)
-            if min(loose.evidence, tight.evidence) < _CLEAR_STEP:
+            if min(loose.chi_square, tight.chi_square) < _CLEAR_STEP:
                 continue
             low, high = sign * loose.place, sign * tight.place
             width = high - low
@@ -156,12 +181,12 @@ class RuleReader:
 
     def _step(self, x: Floats, rows: Flags, sign: int) -> _Step:
         """Where approval steps up most clearly along `sign * x`."""
-        seen, gains = _steps(x[rows], sign * self.periods.approved[rows])
+        seen, gains = step_chi_squares(x[rows], sign * self.periods.approved[rows])
         if not len(gains) or gains.max() <= 0:
             return _Step(math.nan, 0)
         return _Step(round_cutoff(seen, gains, upper_tail=sign < 0), gains.max())
 
-    def _unchanged(self, changed: set[str]) -> list[dict[str, Any]]:
+    def _unchanged(self, changed: set[str]) -> list[SampledRule]:
         """The knock-out rules, one a feature, that hold in both periods."""
         periods, table = self.periods, self.periods.table
         rules = []
@@ -178,11 +203,11 @@ class RuleReader:
             is_seen = min(side.sum() for side in sides) >= SMALL_CELL
             if is_seen and is_in.sum() >= MIN_GROUP and worst <= _MOSTLY_DENIED:
                 done.add(column.name)
-                clause = f"applicants with {self.wording.box(table, (cut,))} are {_denied(worst)}"
+                clause = f"applicants with {self.words.box(table, (cut,))} are {_denied(worst)}"
                 rule = self._rule(
                     "unchanged", (cut,), clause, is_in, periods.is_current, np.zeros(table.rows)
                 )
-                rules.append(rule | {"before": math.nan, "after": math.nan, "since": None})
+                rules.append(rule)
         return rules
 
     def _rate(self, rows: Flags) -> float:
@@ -201,16 +226,3 @@ def _opposite(cut: Cut) -> Cut | None:
         return None
     low, high = (cut.high, math.inf) if math.isinf(cut.low) else (-math.inf, cut.low)
     return Cut(cut.column, low, high, missing=not cut.missing)
-
-
-def _steps(x: Floats, y: NDArray[Any]) -> tuple[Floats, Floats]:
-    """The distinct values of `x`, and the chi-square for a step up in `y` between each two."""
-    seen, ranks = np.unique(x, return_inverse=True)
-    if len(seen) < 2:
-        return seen, np.empty(0)
-    centred = y - y.mean()
-    below = np.cumsum(np.bincount(ranks))[:-1]
-    lean = np.maximum(-np.cumsum(np.bincount(ranks, centred))[:-1], 0)
-    gains = lean**2 * len(y) / (below * (len(y) - below))
-    gains[np.minimum(below, len(y) - below) < SMALL_CELL] = 0
-    return seen, gains / max((centred @ centred - gains.max()) / len(y), 0.01)

@@ -1,7 +1,7 @@
 """What the full counts say about any span: each group's gap, and whether a tree has enough rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -9,108 +9,101 @@ import numpy as np
 
 from fftree.config import MonitorConfig
 from fftree.explain.attribution import GapChange
-from fftree.explain.groups import Group, gap_variance
+from fftree.explain.groups import Group
+from fftree.metrics.daily import DailyCounts
 from fftree.metrics.window_stats import Attribute
 from fftree.periods import ONE_DAY, Span, period_of, year_before
-from fftree.stats.days import DayIndex
 from fftree.stats.estimates import Difference
 from fftree.stats.moments import Moments
 
+# By judgement: the rows at which each tree's rules stop changing much with the sample.
 _FAITHFUL_ROWS = 500
 _FAIR_ROWS = 2000
 
 
 @dataclass(frozen=True)
-class Totals:
+class SpanCounts:
     config: MonitorConfig
-    nights: DayIndex
-    attributes: Sequence[Attribute]
-
-    def decided(self, span: Span) -> int:
-        attribute = self.attributes[0]
-        return round(
-            float(self._over(attribute, span).rows(np.arange(len(attribute.groups))).sum())
-        )
+    daily: DailyCounts
 
     def people(self, span: Span) -> dict[Group, float]:
         return {
             Group(attribute.name, label, attribute.groups[attribute.reference]): float(people)
-            for attribute in self.attributes
+            for attribute in self.daily.attributes
             for label, people in zip(
                 attribute.groups,
-                self._over(attribute, span).rows(np.arange(len(attribute.groups))),
+                self._over(attribute, span).rows(attribute.every_group),
                 strict=True,
             )
         }
 
-    def trimmed(self, span: Span) -> Span | None:
-        """The span without days before the first decision; None if it holds no decision."""
-        return Span(max(span.first, self.nights.date(0)), span.last) if self.decided(span) else None
-
-    def changes(self, baseline: Span, current: Span, other: Group | None = None) -> list[GapChange]:
-        """Each gap that both spans have; or only that of `other`, against its own reference."""
+    def changes(self, baseline: Span, current: Span, only: Group | None = None) -> list[GapChange]:
+        """Each gap that both spans have; or `only` one, against its own reference."""
         changes = []
-        for attribute in self.attributes:
+        for attribute in self.daily.attributes:
             labels = attribute.groups
-            if other and other.attribute != attribute.name:
+            if only and not (only.attribute == attribute.name and {*only[1:]} <= {*labels}):
                 continue
-            base = labels.index(other.reference) if other else attribute.reference
-            own = np.array([labels.index(other.group)]) if other else np.arange(len(labels))
+            base = labels.index(only.reference) if only else attribute.reference
+            own = np.array([labels.index(only.group)]) if only else attribute.every_group
             bases = np.full_like(own, base)
             before, after = (self._over(attribute, span) for span in (baseline, current))
-            counts = [moments.counts(own, bases) for moments in (before, after)]
+            gaps = [Difference(moments.counts(own, bases)) for moments in (before, after)]
             figures = np.column_stack(
                 [
                     *(moments.rows(at) for at in (own, bases) for moments in (after, before)),
-                    *(Difference(pair).value for pair in counts),
-                    np.sqrt(sum(map(gap_variance, counts))),
+                    *(gap.value for gap in gaps),
+                    np.sqrt(sum(gap.variance() for gap in gaps)),
                 ]
             )
             for at, row in zip(own, figures.tolist(), strict=True):
-                change = GapChange(attribute.name, labels[at], labels[base], *row)
+                change = GapChange(Group(attribute.name, labels[at], labels[base]), *row)
                 if at != base and math.isfinite(change.change):
                     changes.append(change)
         return changes
 
     def faithful_span(self, period: Span) -> Span:
         """The period, with as many earlier ones of the last year as a tree needs."""
-        spans = self._trailing(period)
-        return next((span for span in spans if self.decided(span) >= _FAITHFUL_ROWS), spans[-1])
+        is_enough = (s for s in self._growing(period) if self.daily.decided_in(s) >= _FAITHFUL_ROWS)
+        return next(is_enough, self._with_year(period))
 
     def fair_span(self, period: Span) -> Span:
         """The same, until every group that a year's rows could set a limit for is well covered."""
         if self.config.surrogate.target == "outcome":
             return self.matured_span(period) or period
-        spans, least = self._trailing(period), self.config.surrogate.min_group_total
+        least = self.config.surrogate.min_group_total
         needed = {
             group: min(people, 4 * least)
-            for group, people in self.people(spans[-1]).items()
+            for group, people in self.people(self._with_year(period)).items()
             if group.is_compared and people >= 2 * least  # half of the rows are for training
         }
-        for span in spans:
-            people = self.people(span)
-            if self.decided(span) >= _FAIR_ROWS and all(people[g] >= n for g, n in needed.items()):
-                return span
-        return spans[-1]
+        for span in self._growing(period):
+            if self.daily.decided_in(span) >= _FAIR_ROWS:
+                people = self.people(span)
+                if all(people[group] >= count for group, count in needed.items()):
+                    return span
+        return self._with_year(period)
 
     def matured_span(self, period: Span) -> Span | None:
         """The latest year of decisions whose outcomes are due by the period's end."""
         if self.config.outcome is None:
             return None
-        wait = timedelta(days=self.config.outcome.matures_after_days)
-        if wait > period.last - self.nights.date(0):
+        wait, start = timedelta(self.config.outcome.matures_after_days), self.daily.index.date(0)
+        if wait > period.last - start:
             return None
         last = period.last - wait
-        return self.trimmed(Span(period_of(last - timedelta(days=364), "month").first, last))
+        span = Span(max(period_of(last - timedelta(days=364), "month").first, start), last)
+        return span if self.daily.decided_in(span) else None
 
-    def _trailing(self, period: Span) -> list[Span]:
-        kind = self.config.period
-        earliest = max(year_before(period.first, kind).first, self.nights.date(0))
-        spans = [period]
-        while spans[-1].first > earliest:
-            first = period_of(spans[-1].first - ONE_DAY, kind).first
-            spans.append(Span(max(first, earliest), period.last))
-        return spans
+    def _with_year(self, period: Span) -> Span:
+        first = max(year_before(period.first, self.config.period).first, self.daily.index.date(0))
+        return Span(min(first, period.first), period.last)
+
+    def _growing(self, period: Span) -> Iterator[Span]:
+        first, earliest = period.first, self._with_year(period).first
+        while first > earliest:
+            yield Span(first, period.last)
+            first = period_of(first - ONE_DAY, self.config.period).first
 
     def _over(self, attribute: Attribute, span: Span) -> Moments:
-        return attribute.tallies["approval_rate"].over(*self.nights.within(span))
+        return attribute.approvals.over(*self.daily.index.within(span))

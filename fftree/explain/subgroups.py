@@ -1,35 +1,33 @@
-"""Searches half of the rows for where each group's gap is worst, and checks on the other half."""
+"""Searches half of the rows for where each group's gap is worst, and checks on the other half.
+
+A subgroup scores z = (gap outside − gap inside) / √(sum of their variances). Since the half that
+checks has played no part in the search, Bonferroni's correction need count only those checked.
+"""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from fftree.config import MonitorConfig
-from fftree.explain.conditions import Wording
-from fftree.explain.groups import Members, gap_variance, tenth
-from fftree.metrics.registry import MIN_GROUP
+from fftree.explain.conditions import ConditionWords
+from fftree.explain.groups import GroupWeights, tenth
+from fftree.results.audit import SUBGROUPS
+from fftree.results.explanation import Unavailable
 from fftree.rows import Rows
-from fftree.stats.binning import BINS, MISSING_BIN, Table
-from fftree.stats.cuts import Box, Cut, covered, round_cutoff
-from fftree.stats.estimates import Counts, Difference, Flags, Floats, ignore_fp_errors
+from fftree.stats.arrays import Flags, Floats, Indices, ignore_fp_errors
+from fftree.stats.binning import BINS, MISSING_BIN, BinnedTable
+from fftree.stats.cuts import Box, Cut, Ranges, covered, round_cutoff
+from fftree.stats.estimates import MIN_GROUP, Counts, Difference
 
-SUBGROUP_COLUMNS = [
-    *("attribute", "group", "reference", "rule", "people", "reference_people", "approval_rate"),
-    *("reference_rate", "gap", "low", "high", "gap_elsewhere", "is_confirmed"),
-]
-FEWEST_IN_GROUP = 4 * MIN_GROUP  # inside and outside a subgroup, in both halves
+_FEWEST_IN_GROUP = 4 * MIN_GROUP  # inside and outside a subgroup, in both halves
+# By judgement; they decide what is checked, and not what is confirmed.
 _MOST_PER_GROUP = 3
-_LEAST_Z = 3.5  # on the searched half, for a subgroup to be worth a check
+_LEAST_Z = 3.5
 _SECOND_CUT_Z = 2  # what a second condition must add
-_SAME_PEOPLE = 0.5
-
-# The sets of bins that a cut may take: each lower tail, each upper tail, and each single bin.
-_LOWER = np.tril(np.ones((MISSING_BIN, BINS)))
-_SETS = np.vstack([_LOWER, np.r_[np.ones(MISSING_BIN), 0] - _LOWER, np.eye(BINS)])
-_IS_SINGLE = np.arange(len(_SETS)) >= 2 * MISSING_BIN
+_SAME_PEOPLE = 0.5  # Jaccard's overlap
 
 
 class _Subgroup(NamedTuple):
@@ -39,20 +37,19 @@ class _Subgroup(NamedTuple):
 
 def worst_subgroups(
     config: MonitorConfig, rows: Rows, references: Mapping[str, str]
-) -> list[dict[str, Any]] | None:
-    """The rows of `Audit.subgroups`, or None where no group is large enough to search.
-
-    A subgroup is one or two conditions on features or segments.
-    """
+) -> pd.DataFrame | Unavailable:
+    """A subgroup is one or two conditions on features or segments."""
     segments = rows.segments.drop(columns=list(config.columns.features), errors="ignore")
     columns = pd.concat([rows.features, segments], axis="columns")
-    table, members = Table(columns), Members.of(config, rows, references)
-    if not members.compared(FEWEST_IN_GROUP):
-        return None
-    wording = Wording(columns, config.surrogate.words)
+    table, members = BinnedTable(columns), GroupWeights.of(rows, references)
+    if not members.compared(_FEWEST_IN_GROUP):
+        return Unavailable(
+            f"A search needs {_FEWEST_IN_GROUP} decisions or more in a group and in its reference."
+        )
+    words = ConditionWords(columns, config.surrogate.words)
     is_searched = tenth(rows) < 5
-    found: list[dict[str, Any]] = []
-    for place in members.compared(FEWEST_IN_GROUP):
+    found = []
+    for place in members.compared(_FEWEST_IN_GROUP):
         own, other = members.weight(place), members.weight(members.references[place])
         layers = [own * rows.approved, own, other * rows.approved, other]
         for box in _search(table, layers, is_searched & (own + other > 0)):
@@ -77,16 +74,18 @@ def worst_subgroups(
             }
             found.append(
                 members.groups[place]._asdict()
-                | {"rule": wording.box(table, box)}
+                | {"rule": words.box(table, box)}
                 | {name: round(float(value), 9) for name, value in figures.items()}
             )
-    for subgroup in found:
-        is_worse = subgroup.pop("z") > ndtri(1 - 0.05 / len(found))
-        subgroup["is_confirmed"] = bool(is_worse and subgroup["high"] < 0)
-    return sorted(found, key=lambda subgroup: (not subgroup["is_confirmed"], subgroup["gap"]))
+    if not found:
+        return SUBGROUPS.table()
+    checked = pd.DataFrame(found)
+    checked["is_confirmed"] = (checked["z"] > ndtri(1 - 0.05 / len(found))) & (checked["high"] < 0)
+    checked = checked.sort_values(["is_confirmed", "gap"], ascending=[False, True])
+    return SUBGROUPS.select(checked).reset_index(drop=True)
 
 
-def _search(table: Table, layers: list[Floats], is_searched: Flags) -> Iterator[Box]:
+def _search(table: BinnedTable, layers: list[Floats], is_searched: Flags) -> Iterator[Box]:
     whole = np.array([layer @ is_searched for layer in layers])
     taken: list[Flags] = []
     for z, box in _best(table, layers, whole, (), is_searched)[:_MOST_PER_GROUP]:
@@ -99,21 +98,22 @@ def _search(table: Table, layers: list[Floats], is_searched: Flags) -> Iterator[
 
 
 def _best(
-    table: Table, layers: list[Floats], whole: Floats, box: Box, is_searched: Flags
+    table: BinnedTable, layers: list[Floats], whole: Floats, box: Box, is_searched: Flags
 ) -> list[_Subgroup]:
     """Each column's best further cut of `box`, best first."""
     rows = np.flatnonzero(is_searched & covered(box, table.values))
-    inside = Counts(*(table.histogram(layers, rows) @ _SETS.T))
+    ranges = Ranges(table, np.tile(np.arange(BINS, dtype=np.float64), (len(table.columns), 1)))
+    inside = Counts(*map(ranges.sums, table.histogram(layers, rows)))
     outside = Counts(*(whole[:, None, None] - inside))
     is_allowed = np.min([inside.n, inside.other_n, outside.n, outside.other_n], axis=0) >= MIN_GROUP
-    is_allowed[:, :-1] &= table.is_numeric[:, None] != _IS_SINGLE[:-1]
+    is_allowed &= ranges.is_simple
     is_allowed[[cut.column for cut in box]] = False
     scores = np.where(
         is_allowed & (Difference(inside).value < 0), _worse_inside(inside, outside), 0
     )
     return sorted(
         (
-            _Subgroup(own.max(), (*box, _cut(table, column, int(own.argmax()))))
+            _Subgroup(own.max(), (*box, _cut(table, column, ranges.bins(column, own.argmax()))))
             for column, own in enumerate(scores)
             if own.max() >= _LEAST_Z
         ),
@@ -121,18 +121,18 @@ def _best(
     )
 
 
-def _cut(table: Table, place: int, pick: int) -> Cut:
-    if pick == len(_SETS) - 1:
-        return Cut(place, bins=(), missing=True)
-    if _IS_SINGLE[pick]:
-        return Cut(place, bins=(pick - 2 * MISSING_BIN,))
-    is_upper, last = divmod(pick, MISSING_BIN)
+def _cut(table: BinnedTable, place: int, bins: Indices) -> Cut:
     column = table.columns[place]
-    if np.isinf(column.edges[last + 1]):
+    if bins[0] == MISSING_BIN:
+        return Cut(place, bins=(), missing=True)
+    if column.categories is not None:
+        return Cut(place, bins=(int(bins[0]),))
+    is_upper = bool(bins[0] > 0)
+    below = bins[0] - 1 if is_upper else bins[-1]
+    if np.isinf(column.edges[below + 1]):
         return Cut(place)  # every value that is given
     # The roundest number between the two bins' typical values.
-    around = column.typical[last : last + 2]
-    edge = round_cutoff(around, np.zeros(1), upper_tail=bool(is_upper))
+    edge = round_cutoff(column.typical[below : below + 2], np.zeros(1), upper_tail=is_upper)
     return Cut(place, low=edge) if is_upper else Cut(place, high=edge)
 
 
@@ -143,9 +143,11 @@ def _worse_inside(inside: Counts, outside: Counts) -> Floats:
     The gap outside can mislead by itself, where it pools unlike applicants.
     """
     whole = Counts(*(one + other for one, other in zip(inside, outside, strict=True)))
-    gap, own = Difference(inside).value, gap_variance(inside)
-    against_outside = (Difference(outside).value - gap) / np.sqrt(own + gap_variance(outside))
-    nested = np.maximum(own - gap_variance(whole), own / 4)
+    gap, own = Difference(inside).value, Difference(inside).variance()
+    against_outside = (Difference(outside).value - gap) / np.sqrt(
+        own + Difference(outside).variance()
+    )
+    nested = np.maximum(own - Difference(whole).variance(), own / 4)
     return np.asarray(
         np.minimum(against_outside, (Difference(whole).value - gap) / np.sqrt(nested))
     )

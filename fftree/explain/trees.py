@@ -1,14 +1,11 @@
-"""Fits the faithful and the fair tree, and scores them on rows that they have not seen.
-
-Results are JSON values. Of every ten rows, by key, the last three are always held out.
-"""
+"""Fits the faithful and the fair tree, and scores them on rows that they have not seen."""
 
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -16,17 +13,20 @@ from numpy.typing import NDArray
 
 from fftree.config import MonitorConfig
 from fftree.config.data import UNKNOWN
-from fftree.explain.groups import Members, divide, tenth
-from fftree.metrics.registry import MIN_GROUP
+from fftree.explain.groups import GroupWeights, tenth
+from fftree.jobs import StoredTable
+from fftree.results.explanation import Unavailable
 from fftree.rows import Rows
-from fftree.stats.estimates import Flags, Floats
+from fftree.stats.arrays import Flags, Floats, divide
+from fftree.stats.estimates import MIN_GROUP
 from fftree.tree import ConstraintWarning, FFTreeClassifier, ImpossibleLimitError
 
+# Of every ten rows, by key, five train a fair tree, two choose among such trees, and three score.
 FIRST_VALIDATION_TENTH = 5
 FIRST_HELD_OUT_TENTH = 7
-FEWEST_ROWS = 150
+# By judgement: with less, a tree's rules change from one sample to the next.
+_FEWEST_ROWS, _SMALLEST_LEAF = 150, 20
 _LEAST_SKILL = 0.05  # the share of the decisions' variance that a tree must predict to explain any
-_SMALLEST_LEAF = 20
 _LIMITED_AS_A_WHOLE = (
     "demographic_parity",
     "equal_opportunity",
@@ -48,22 +48,23 @@ class Applicants:
 
     features: pd.DataFrame
     labels: pd.DataFrame  # a group per attribute; where there are probabilities, a drawn one
-    members: Members
+    members: GroupWeights
     tenth: NDArray[np.uint64]
     approved: Flags
     target: Flags
 
     @classmethod
-    def of(
-        cls, config: MonitorConfig, rows: Rows, references: Mapping[str, str], outcome: bool = False
-    ) -> Self:
+    def of(cls, rows: Rows, references: Mapping[str, str], outcome: bool = False) -> Self:
         if outcome:
             rows = rows.where(~np.isnan(rows.outcome))
         target = rows.outcome == 1 if outcome else rows.approved
-        members = Members.of(config, rows, references)
-        return cls(
-            rows.features, _labels(rows, members), members, tenth(rows), rows.approved, target
-        )
+        members = GroupWeights.of(rows, references)
+        uniform = (rows.key >> np.uint64(20) & np.uint64(0xFFFF)) / 0x10000
+        labels = {
+            name: pd.Categorical.from_codes(each.drawn(uniform), pd.Index(each.groups))
+            for name, each in members.attributes.items()
+        }
+        return cls(rows.features, pd.DataFrame(labels), members, tenth(rows), rows.approved, target)
 
     def __len__(self) -> int:
         return len(self.target)
@@ -83,23 +84,47 @@ class Applicants:
         return self.features if has_all else self.features[tree.feature_names_in_]
 
     def require_enough(self) -> None:
-        if len(self) < FEWEST_ROWS or not len(self.held_out):
-            raise NoTreeError(f"A tree needs {FEWEST_ROWS} applications or more to learn from.")
+        if len(self) < _FEWEST_ROWS or not len(self.held_out):
+            raise NoTreeError(f"A tree needs {_FEWEST_ROWS} applications or more to learn from.")
         if min(self.target.sum(), (~self.target).sum()) < _SMALLEST_LEAF:
             raise NoTreeError(
                 "Nearly every application had the same result: there is no rule to find."
             )
 
 
-def _labels(rows: Rows, members: Members) -> pd.DataFrame:
-    labels = rows.groups
-    for own in members.by_probability:
-        attribute = members.groups[own.start].attribute
-        shares = rows.probabilities(attribute)
-        draw = (rows.key >> np.uint64(20) & np.uint64(0xFFFF)) / 0x10000
-        passed = (shares.to_numpy().cumsum(axis=1)[:, :-1] <= draw[:, None]).sum(axis=1)
-        labels[attribute] = pd.Categorical.from_codes(passed, shares.columns)
-    return labels
+@dataclass(frozen=True)
+class TreeScores:
+    """A tree on held-out rows, with the fields of `Surrogate`."""
+
+    tree_json: str
+    leaves: int
+    trained_on: int
+    people: int
+    agreement: float
+    guess_agreement: float
+    approval_rate: float
+    lender_approval_rate: float
+    gains: int
+    loses: int
+    groups: StoredTable
+    limited: tuple[str, ...]  # the "attribute: group"s large enough to set a limit for
+    explains: bool = True  # it predicts enough of the decisions for its rules to mean something
+
+    def worst(self, column: str) -> float:
+        """The lowest gap or ratio among the limited groups."""
+        groups = (self.groups[name] for name in ("attribute", "group", "people", column))
+        figures = (
+            figure
+            for attribute, group, people, figure in zip(*groups, strict=True)
+            if f"{attribute}: {group}" in self.limited and people >= MIN_GROUP
+        )
+        return min((x for x in figures if not math.isnan(x)), default=math.nan)
+
+
+@dataclass(frozen=True)
+class PeriodTrees:
+    faithful: TreeScores | Unavailable
+    fair: TreeScores | Unavailable
 
 
 def fit_faithful(config: MonitorConfig, applicants: Applicants) -> FFTreeClassifier:
@@ -162,68 +187,46 @@ def decisions(tree: FFTreeClassifier, applicants: Applicants) -> Flags:
     return np.asarray(tree.predict(applicants.columns_for(tree)), dtype=np.bool_)
 
 
-def score_faithful(tree: FFTreeClassifier, held_out: Applicants) -> dict[str, Any]:
+def score_faithful(tree: FFTreeClassifier, held_out: Applicants) -> TreeScores:
     """Gaps come from the leaves' rates, since their votes understate them."""
     rates = tree.predict_proba(held_out.features)[:, 1]
-    scores = score(tree, held_out, rates)
     error, spread = np.mean((held_out.target - rates) ** 2), held_out.target.var()
-    return scores | {"fits": bool(spread > 0 and error < (1 - _LEAST_SKILL) * spread)}
+    explains = bool(spread > 0 and error < (1 - _LEAST_SKILL) * spread)
+    return replace(score(tree, held_out, (), rates), explains=explains)
 
 
 def score(
-    tree: FFTreeClassifier, held_out: Applicants, rates: Floats | None = None
-) -> dict[str, Any]:
+    tree: FFTreeClassifier,
+    held_out: Applicants,
+    limited: Sequence[str],
+    rates: Floats | None = None,
+) -> TreeScores:
     members, lender = held_out.members, held_out.approved
     approves = decisions(tree, held_out)
     rates = approves.astype(np.float64) if rates is None else rates
-    groups: dict[str, Any] = {
-        **dict(
-            zip(("attribute", "group", "reference"), zip(*members.groups, strict=True), strict=True)
-        ),
-        "people": members.people,
-    }
+    figures = {"people": members.people}
     for prefix, values in (("lender_", lender), ("", rates)):
         rate = np.clip(members.means(values), 0, 1)
-        groups[f"{prefix}rate"] = rate
-        groups[f"{prefix}gap"] = rate - rate[members.references]
-        groups[f"{prefix}ratio"] = divide(rate, rate[members.references])
-    groups["gains"] = members.totals(approves & ~lender)
-    groups["loses"] = members.totals(~approves & lender)
+        figures[f"{prefix}rate"] = rate
+        figures[f"{prefix}gap"] = rate - rate[members.references]
+        figures[f"{prefix}ratio"] = divide(rate, rate[members.references])
+    is_gain, is_loss = approves & ~lender, ~approves & lender
+    figures |= {"gains": members.totals(is_gain), "loses": members.totals(is_loss)}
     share = float(held_out.target.mean())
-    return {
-        "tree": tree.to_json(),
-        "leaves": tree.get_n_leaves(),
-        "trained_on": tree.nodes_[0].n,
-        "people": len(held_out),
-        "agreement": float((approves == held_out.target).mean()),
-        "guess_agreement": max(share, 1 - share),
-        "approval_rate": float(rates.mean()),
-        "lender_approval_rate": float(lender.mean()),
-        "gains": int((approves & ~lender).sum()),
-        "loses": int((~approves & lender).sum()),
-        "groups": as_json(
-            {name: np.asarray(values)[members.people > 0] for name, values in groups.items()}
-        ),
-    }
-
-
-def worst(scores: Mapping[str, Any], limited: Sequence[str]) -> dict[str, Any]:
-    """The lowest gap and ratio among the `limited` groups, the tree's and the lender's."""
-    groups = scores["groups"]
-    names = map("{}: {}".format, groups["attribute"], groups["group"])
-    places = [
-        place
-        for place, name in enumerate(names)
-        if name in limited and groups["people"][place] >= MIN_GROUP
-    ]
-    return {"limited": list(limited)} | {
-        f"{whose}worst_{figure}": min(
-            (x for at in places if not math.isnan(x := groups[whose + figure][at])),
-            default=math.nan,
-        )
-        for whose in ("", "lender_")
-        for figure in ("gap", "ratio")
-    }
+    return TreeScores(
+        tree_json=tree.to_json(),
+        leaves=tree.get_n_leaves(),
+        trained_on=tree.nodes_[0].n,
+        people=len(held_out),
+        agreement=float((approves == held_out.target).mean()),
+        guess_agreement=max(share, 1 - share),
+        approval_rate=float(rates.mean()),
+        lender_approval_rate=float(lender.mean()),
+        gains=int(is_gain.sum()),
+        loses=int(is_loss.sum()),
+        groups=pd.DataFrame(members.groups).join(pd.DataFrame(figures))[members.people > 0],
+        limited=tuple(limited),
+    )
 
 
 def limited_groups(config: MonitorConfig, train: Applicants) -> list[str]:
@@ -231,30 +234,37 @@ def limited_groups(config: MonitorConfig, train: Applicants) -> list[str]:
     return [members.groups[at].name for at in members.compared(config.surrogate.min_group_total)]
 
 
-def retrain(config: MonitorConfig, *spans: Rows, references: Mapping[str, str]) -> dict[str, Any]:
-    """A period's two trees: the faithful one from the first rows, the fair one from the last."""
-    result: dict[str, Any] = {}
-    applicants = Applicants.of(config, spans[0], references)
+def retrain(config: MonitorConfig, *spans: Rows, references: Mapping[str, str]) -> PeriodTrees:
+    """The job for an earlier period: a faithful tree from the first rows, a fair from the last."""
+    faithful: TreeScores | Unavailable
+    applicants = Applicants.of(spans[0], references)
     try:
-        result["faithful"] = score_faithful(fit_faithful(config, applicants), applicants.held_out)
+        faithful = score_faithful(fit_faithful(config, applicants), applicants.held_out)
     except NoTreeError as error:
-        result["faithful"] = {"reason": str(error)}
+        faithful = Unavailable(str(error))
     by_outcome = config.surrogate.target == "outcome"
     if len(spans) > 1 or by_outcome:
-        applicants = Applicants.of(config, spans[-1], references, by_outcome)
+        applicants = Applicants.of(spans[-1], references, by_outcome)
     try:
         applicants.require_enough()
         train = applicants.tenths(0, FIRST_VALIDATION_TENTH)
-        scores = score(fit_fair(config, train, config.surrogate.max_gap), applicants.held_out)
-        result["fair"] = scores | worst(scores, limited_groups(config, train))
+        tree = fit_fair(config, train, config.surrogate.max_gap)
     except NoTreeError as error:
-        result["fair"] = {"reason": str(error)}
-    return result
+        return PeriodTrees(faithful, Unavailable(str(error)))
+    return PeriodTrees(faithful, score(tree, applicants.held_out, limited_groups(config, train)))
 
 
-def as_json(table: pd.DataFrame | Mapping[str, NDArray[Any]]) -> dict[str, list[Any]]:
-    """A table by column, rounded so that it does not depend on the order of a machine's sums."""
-    return {
-        str(name): (values.round(9) if values.dtype == np.float64 else values).tolist()
-        for name, values in table.items()
-    }
+def carry_over(
+    config: MonitorConfig,
+    rows: Rows,
+    *,
+    references: Mapping[str, str],
+    tree_json: str,
+    limited: Sequence[str],
+) -> TreeScores | Unavailable:
+    """The job that tries an earlier period's tree on these rows, none of which it has seen."""
+    if len(rows) < MIN_GROUP:
+        return Unavailable(
+            "This period has too few decisions so far to try the last one's tree on."
+        )
+    return score(FFTreeClassifier.from_json(tree_json), Applicants.of(rows, references), limited)

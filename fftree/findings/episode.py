@@ -1,25 +1,15 @@
-"""A stretch of nights in which one group's gap stood out."""
+"""A run of nights in which one group's gap stood out."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-# The metrics in which one episode may show.
-TRACKS = {
-    "decisions": ("adverse_impact_ratio", "denial_ratio"),
-    "left_out": ("left_out_difference",),
-    "adjusted": ("adjusted_denial_odds_ratio", "within_segment_denial_odds_ratio"),
-    "separation": ("true_positive_rate_difference", "false_positive_rate_difference"),
-    "sufficiency": ("bad_rate_difference",),
-    "price": ("standardised_price_difference", "adjusted_standardised_price_difference"),
-}
-# These show a gap in decisions over again, so they raise nothing while that one is open.
-ECHOES = ("adjusted", "separation")
+from fftree.metrics.definition import Disparity
 
 
 class Size(NamedTuple):
     """A gap as measured on the nights from `first` up to `stop`."""
 
-    metric: str
+    metric: Disparity
     first: int
     stop: int
     value: float
@@ -49,7 +39,7 @@ class Episode:
 
     group: int
     other: int
-    metric: str
+    metric: Disparity
     since: int
     first_seen: int
     size: Size

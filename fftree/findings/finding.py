@@ -5,10 +5,23 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
+# The `metric` of a `data` finding, and its label.
+DATA_CHECKS = {
+    "stale_feed": "Stale feed",
+    "set_aside": "Snapshot set aside",
+    "missing_days": "Missing days",
+    "volume": "Jump in volume",
+    "null_rate": "Empty values",
+    "constant_column": "Constant column",
+    "new_category": "New category",
+    "vanished_category": "Vanished category",
+    "unknown_share": "Growing Unknown share",
+}
+
 
 @dataclass(frozen=True)
 class Finding:
-    """Fields are as described in `Measurement`, with these beside them.
+    """Fields are those of findings.csv, with these beside them.
 
     `track` says which findings of a group could be the same episode. `severity` is the gap in
     `severity_metric`, turned so that more is worse. `sure_severity` is the least that it can be,

@@ -11,7 +11,9 @@ import pandas as pd
 
 from fftree.config.data import CROSS, UNKNOWN
 from fftree.findings.finding import Finding
-from fftree.results.measurement import FINDING_COLUMNS
+from fftree.metrics.registry import DECISIONS
+from fftree.results.measurement import FINDINGS
+from fftree.results.schema import LABEL
 
 _REMOVED = "Corrected data or a changed configuration removed the evidence."
 # Findings about the present moment, and why one is gone.
@@ -34,7 +36,7 @@ class Acknowledgement:
 
 
 @dataclass(frozen=True)
-class Entry:
+class LedgerEntry:
     """A finding on record. `opened_in` names the run that recorded or reopened it."""
 
     id: str
@@ -45,7 +47,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Run:
+class Recording:
     """A run that records. Its `name` stays the same when the same data is measured twice a day."""
 
     name: str
@@ -53,10 +55,12 @@ class Run:
     as_of: date
 
 
-def reconcile(findings: Sequence[Finding], ledger: Sequence[Entry], run: Run | None) -> list[Entry]:
-    """Every finding under its lasting id. With a `run`, also those that are no longer found."""
+def reconcile(
+    findings: Sequence[Finding], ledger: Sequence[LedgerEntry], recording: Recording | None
+) -> list[LedgerEntry]:
+    """Every finding under its lasting id. A `recording` also closes those no longer found."""
     unmatched = {entry.id: entry for entry in ledger}
-    matches: dict[int, Entry] = {}
+    matches: dict[int, LedgerEntry] = {}
     tests: tuple[Callable[[Finding, Finding], bool], ...] = (_is_same, _overlaps)
     for is_match in tests:
         for at, finding in enumerate(findings):
@@ -67,20 +71,22 @@ def reconcile(findings: Sequence[Finding], ledger: Sequence[Entry], run: Run | N
     taken, entries = {entry.id for entry in ledger}, []
     for at, finding in enumerate(findings):
         if at in matches:
-            entries.append(_updated(matches[at], finding, run))
+            entries.append(_updated(matches[at], finding, recording))
         else:
-            entry = Entry(_new_id(finding, taken), finding)
+            entry = LedgerEntry(_new_id(finding, taken), finding)
             entries.append(
-                replace(entry, reported_at=run.clock, opened_in=run.name) if run else entry
+                replace(entry, reported_at=recording.clock, opened_in=recording.name)
+                if recording
+                else entry
             )
             taken.add(entry.id)
-    if run:
-        entries += [_closed(entry, run) for entry in unmatched.values()]
+    if recording:
+        entries += [_closed(entry, recording) for entry in unmatched.values()]
     return entries
 
 
 def findings_table(
-    entries: Sequence[Entry], run: Run | None, references: Mapping[str, str]
+    entries: Sequence[LedgerEntry], recording: Recording | None, references: Mapping[str, str]
 ) -> pd.DataFrame:
     lines = []
     for entry in sorted(entries, key=lambda each: _precedence(each.finding, references)):
@@ -93,12 +99,11 @@ def findings_table(
             "acknowledged_at": noted and noted.at,
             "acknowledgement": noted and noted.note,
             "lapsed_on": noted and noted.lapsed_on,
-            "is_new": run is not None and entry.opened_in == run.name,
+            "is_new": recording is not None and entry.opened_in == recording.name,
         }
-        lines.append([_cell(line[name]) for name in FINDING_COLUMNS])
-    numbers = ("value", "low", "high", "threshold", "baseline_value", "n", "affected")
-    types = dict.fromkeys(FINDING_COLUMNS, "str") | dict.fromkeys(numbers, "float64")
-    return pd.DataFrame(lines, columns=FINDING_COLUMNS).astype(types | {"is_new": "bool"})
+        lines.append({name: _cell(line[name]) for name in FINDINGS})
+    types = {name: "str" if role is LABEL else "float64" for name, role in FINDINGS.items()}
+    return FINDINGS.table(lines).astype(types | {"is_new": "bool"})
 
 
 def _cell(value: object) -> object:
@@ -127,14 +132,14 @@ def _new_id(finding: Finding, taken: Collection[str]) -> str:
     return next(each for each in ids if each not in taken)
 
 
-def _updated(entry: Entry, finding: Finding, run: Run | None) -> Entry:
+def _updated(entry: LedgerEntry, finding: Finding, recording: Recording | None) -> LedgerEntry:
     old, noted = entry.finding, entry.acknowledgement
     if finding.track == "set_aside":
         finding = replace(finding, first_seen=old.first_seen, since=old.since)
-    if run and old.resolved_on and not finding.resolved_on:
-        entry = replace(entry, opened_in=run.name)
-    if run and noted and not noted.lapsed_on and _has_worsened(finding, noted):
-        noted = replace(noted, lapsed_on=run.as_of)
+    if recording and old.resolved_on and not finding.resolved_on:
+        entry = replace(entry, opened_in=recording.name)
+    if recording and noted and not noted.lapsed_on and _has_worsened(finding, noted):
+        noted = replace(noted, lapsed_on=recording.as_of)
     return replace(entry, finding=finding, acknowledgement=noted)
 
 
@@ -144,11 +149,13 @@ def _has_worsened(finding: Finding, noted: Acknowledgement) -> bool:
     return is_worse and not finding.resolved_on
 
 
-def _closed(entry: Entry, run: Run) -> Entry:
+def _closed(entry: LedgerEntry, recording: Recording) -> LedgerEntry:
     if entry.finding.resolved_on:
         return entry
     reason = _PRESENT.get(entry.finding.track, _REMOVED)
-    return replace(entry, finding=replace(entry.finding, resolved_on=run.as_of, resolution=reason))
+    return replace(
+        entry, finding=replace(entry.finding, resolved_on=recording.as_of, resolution=reason)
+    )
 
 
 def _precedence(finding: Finding, references: Mapping[str, str]) -> tuple[object, ...]:
@@ -158,7 +165,7 @@ def _precedence(finding: Finding, references: Mapping[str, str]) -> tuple[object
         finding.kind == "data",
         finding.group in (UNKNOWN, references.get(finding.attribute)),
         CROSS in finding.group,
-        finding.track != "decisions",
+        finding.track != DECISIONS.name,
         finding.kind != "change",
         -finding.affected if finding.affected > 0 else 0,
         -finding.first_seen.toordinal(),

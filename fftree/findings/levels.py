@@ -1,4 +1,8 @@
-"""Replays the nights for gaps that are past their threshold, and for their return within it."""
+"""Replays the nights for gaps that are past their threshold, and for their return within it.
+
+Each look is a `ThresholdTest` on several windows, with every z divided by √overdispersion. The
+critical values come from `stats.sequential`, which allows for the looks being repeated.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,29 +11,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fftree.config.thresholds import Thresholds
 from fftree.findings.episode import Episode, Recovery, Size
-from fftree.metrics.registry import METRICS
+from fftree.metrics.definition import Disparity
 from fftree.metrics.threshold_test import ThresholdTest
-from fftree.metrics.window_stats import WindowStats, rate_behind
-from fftree.stats.estimates import Difference, Flags, Floats, Indices, ignore_fp_errors
+from fftree.metrics.window_stats import WindowStats
+from fftree.stats.arrays import Flags, Floats, Indices, ignore_fp_errors
+from fftree.stats.estimates import Ratio
 
-# How far a 95% interval is stretched to be sure that a gap has worsened: to 3.5 standard errors.
+# A 95% interval is stretched to 3.5 standard errors to be sure that a gap has worsened, since an
+# acknowledgement is tested every night.
 _STRETCH = 1.8
 
 
 class LevelWindow(NamedTuple):
     """One length of window at every look, and the z that it takes to act on it.
 
-    To open a finding, a gap must be past its threshold, `bar` from parity, and `margin` past
-    `share` of the way to the threshold. To resolve one, it must be `recovery` within the threshold.
+    To open a finding, a gap must be past its threshold, `z_critical` from parity, and `z_margin`
+    past `share` of the way to the threshold. To resolve one, it must be `z_recovery` within it.
     """
 
     first: Indices
-    evidence: WindowStats
-    bar: Floats
-    margin: Floats
-    recovery: Floats
+    stats: WindowStats
+    z_critical: Floats
+    z_margin: Floats
+    z_recovery: Floats
     share: float = 1
 
 
@@ -41,32 +46,34 @@ class Severity(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _View:
+class _WindowTest:
     """One metric in one window, against one other group."""
 
     window: LevelWindow
     other: int
-    judged: ThresholdTest
+    test: ThresholdTest
     noise: Floats
 
     @cached_property
     def is_evident(self) -> Flags:
-        is_evident = self.judged.is_past
+        is_evident = self.test.is_past
         if is_evident.any():
-            margin = self.window.margin * self.noise
-            z = self.judged.z_past_threshold(self.window.share)
+            margin = self.window.z_margin * self.noise
+            z = self.test.z_past_threshold(self.window.share)
             is_evident = is_evident & ((margin == 0) | (z >= margin))
         if is_evident.any():
-            is_evident = is_evident & (self.judged.z_past_parity() >= self.window.bar * self.noise)
+            is_evident = is_evident & (
+                self.test.z_past_parity() >= self.window.z_critical * self.noise
+            )
         return is_evident
 
     @cached_property
     def is_within(self) -> Flags:
-        judged = self.judged
-        is_within = -judged.z_past_threshold() >= self.window.recovery * self.noise
-        if judged.metric == "denial_ratio":
-            is_within |= np.isnan(judged.value)  # nobody in either group is denied any more
-        return is_within & judged.gap.has_enough
+        test = self.test
+        is_within = -test.z_past_threshold() >= self.window.z_recovery * self.noise
+        if isinstance(test.estimate, Ratio) and test.metric.worse == "higher":
+            is_within |= np.isnan(test.value)  # 0/0: the harm no longer befalls either group
+        return is_within & test.estimate.has_enough
 
 
 @dataclass(frozen=True)
@@ -80,10 +87,9 @@ class LevelScan:
 
     looks: Indices
     windows: Sequence[LevelWindow]
-    metrics: Sequence[str]
+    metrics: Sequence[Disparity]
     group: int
     noise: dict[int, Floats]
-    thresholds: Thresholds
     onset: Callable[[int, int, int], int | None] = lambda *_: None
 
     def episodes(self, known: Sequence[Episode] = ()) -> Iterator[Episode]:
@@ -107,27 +113,24 @@ class LevelScan:
     @ignore_fp_errors
     def severity(self, episode: Episode) -> Severity:
         """From the latest window that is surest of a wide gap, or from the episode's own size."""
-        worse = METRICS[episode.metric].worse
-        side = -1 if worse == "lower" or (worse == "either" and episode.size.value < 0) else 1
+        side = float(episode.metric.side(episode.size.value))
         surest = Severity(-np.inf, -np.inf)
         for view in self._alike(episode.metric, episode.other):
-            value, (low, high) = view.judged.value[-1], view.judged.gap.interval()
+            value, (low, high) = view.test.value[-1], view.test.estimate.interval()
             mild = (low if side > 0 else high)[-1]
             at_least = side * (value + _STRETCH * view.noise[-1] * (mild - value))
-            if view.judged.gap.has_enough[-1] and at_least > surest.at_least:
+            if view.test.estimate.has_enough[-1] and at_least > surest.at_least:
                 surest = Severity(side * value, at_least)
-        size = side * episode.size.value if episode.size.metric == episode.metric else -np.inf
+        size = side * episode.size.value if episode.size.metric is episode.metric else -np.inf
         return Severity(float(max(surest.estimate, size)), float(surest.at_least))
 
     @cached_property
-    def _views(self) -> list[_View]:
+    def _views(self) -> list[_WindowTest]:
         return [
-            _View(
+            _WindowTest(
                 window,
                 other,
-                ThresholdTest(
-                    metric, window.evidence.gap(metric, self.group, other), self.thresholds
-                ),
+                ThresholdTest(metric, metric.estimate(window.stats, self.group, other)),
                 noise,
             )
             for window in self.windows
@@ -135,8 +138,8 @@ class LevelScan:
             for other, noise in self.noise.items()
         ]
 
-    def _alike(self, metric: str, other: int) -> list[_View]:
-        return [v for v in self._views if v.judged.metric == metric and v.other == other]
+    def _alike(self, metric: Disparity, other: int) -> list[_WindowTest]:
+        return [v for v in self._views if v.test.metric is metric and v.other == other]
 
     def _exclude(self, episode: Episode, is_free: Flags, floors: Indices) -> None:
         last = episode.recovery.night if episode.recovery else np.inf
@@ -144,13 +147,13 @@ class LevelScan:
         if episode.recovery:
             np.maximum(floors, episode.recovery.first, out=floors, where=self.looks >= last)
 
-    def _follow(self, opening: _View, look: int, floor: int) -> Episode:
-        metric, other, night = opening.judged.metric, opening.other, int(self.looks[look])
+    def _follow(self, opening: _WindowTest, look: int, floor: int) -> Episode:
+        metric, other, night = opening.test.metric, opening.other, int(self.looks[look])
         views = self._alike(metric, other)
         recovery = self._recovery(views, night)
         is_during = (self.looks >= night) & (self.looks < (recovery.first if recovery else np.inf))
         # The size comes from the latest evidence, so a finding never quotes a gap within limits.
-        views += [v for v in self._views if v.other == other and v.judged.metric != metric]
+        views += [v for v in self._views if v.other == other and v.test.metric is not metric]
         is_evident = np.array([is_during & v.is_evident & (v.window.first >= floor) for v in views])
         looks = np.flatnonzero(is_evident.any(axis=0))
         latest, onset = int(looks[-1]), self.onset(other, floor, night)
@@ -160,14 +163,14 @@ class LevelScan:
         size = self._size(max(evident, key=lambda v: min(v.window.first[latest], since)), latest)
         return Episode(self.group, other, metric, since, night, size, recovery)
 
-    def _recovery(self, views: list[_View], night: int) -> Recovery | None:
+    def _recovery(self, views: list[_WindowTest], night: int) -> Recovery | None:
         """The first look at which later data alone is surely within the threshold."""
         found = []
         for view in views:
             is_recovered = view.is_within & (view.window.first > night)
             for each in self._views:
                 if each.window is view.window and each.other == view.other:
-                    is_recovered &= ~each.judged.is_past
+                    is_recovered &= ~each.test.is_past
             # A long window can average a gap away that the latest weeks show to be back.
             for each in views:
                 is_recovered &= ~(each.is_evident & (each.window.first >= view.window.first))
@@ -176,17 +179,11 @@ class LevelScan:
                 found.append(Recovery(int(self.looks[look]), int(view.window.first[look])))
         return min(found, default=None)
 
-    def _size(self, view: _View, look: int) -> Size:
-        metric, (low, high) = view.judged.metric, view.judged.gap.interval()
-        moments = view.window.evidence.rates[rate_behind(metric)]
-        value, rows = float(view.judged.value[look]), float(moments.rows(self.group)[look])
-        affected = rows
-        if METRICS[metric].family != "price":
-            counts = moments.counts(self.group, view.other)
-            share = abs(Difference(counts).value[look])
-            if METRICS[metric].family == "adjusted":
-                denied = 1 - counts.hits[look] / counts.n[look]
-                share = denied - denied / (denied + (1 - denied) * value)
-            affected = rows * float(share)
+    @ignore_fp_errors
+    def _size(self, view: _WindowTest, look: int) -> Size:
+        metric, value = view.test.metric, view.test.value
+        pair = metric.pair(view.window.stats, self.group, view.other)
+        affected = metric.estimator.affected(pair, value)
+        figures = value, *view.test.estimate.interval(), pair.rows, affected
         first, stop = int(view.window.first[look]), int(self.looks[look]) + 1
-        return Size(metric, first, stop, value, float(low[look]), float(high[look]), rows, affected)
+        return Size(metric, first, stop, *(float(each[look]) for each in figures))

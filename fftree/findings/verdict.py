@@ -1,25 +1,21 @@
 """The one overall answer. Nothing short of a pass on fresh, whole data is "all clear"."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from fftree.config import MonitorConfig
-from fftree.findings.episode import ECHOES, TRACKS
 from fftree.findings.finding import Finding
-from fftree.findings.sentences import about, applicants, sentence
-from fftree.metrics.registry import METRICS, MIN_GROUP, OUTCOME_METRICS
-from fftree.metrics.table import SEPARATION
-from fftree.metrics.window_stats import rate_behind
-from fftree.periods import Span, period_name
-from fftree.phrases import counted, listing
+from fftree.metrics.registry import DECISIONS, Registry
+from fftree.periods import Span
 from fftree.privacy import SMALL_CELL
 from fftree.results.loading import Quality
 from fftree.results.measurement import Freshness, Verdict
-from fftree.stats.estimates import Flags
+from fftree.stats.arrays import Flags
+from fftree.stats.estimates import MIN_GROUP
+from fftree.wording import about, applicants, counted, listing, period_name, sentence
 
 _MAX_NAMED = 3
 _REJECTED_SHARE = 0.01  # of all rows: with more rejected, the rest may not stand for them
@@ -28,9 +24,9 @@ _OUTCOME_DELAY = 183  # days past maturity: room for outcomes that are reported 
 
 @dataclass(frozen=True)
 class VerdictInputs:
-    """What the verdict rests on. `latest` holds the metrics of the newest `period`."""
+    """`latest` holds the metrics of the newest `period`, and `replayed` tonight's own findings."""
 
-    config: MonitorConfig
+    registry: Registry
     overall: pd.DataFrame
     span: Span
     outcome_span: Span | None
@@ -40,36 +36,36 @@ class VerdictInputs:
     segments: pd.DataFrame
     pooling: pd.DataFrame
     findings: pd.DataFrame
+    replayed: Sequence[Finding]
     freshness: Freshness
-    mended: set[tuple[str, str, str]]
     quality: Quality
     is_audit: bool
 
 
-def verdict(grounds: VerdictInputs) -> Verdict:
-    findings, rows = grounds.findings, _questions(grounds.config, grounds.overall)
+def verdict(given: VerdictInputs) -> Verdict:
+    findings, rows = given.findings, _questions(given.registry, given.overall)
     gaps = findings[findings["kind"] != "data"]
     open_gaps = gaps[gaps["state"] == "open"]
     in_review = _without(rows[rows["status"] == "review"], open_gaps)
     is_reference = in_review["group"] == in_review["reference"]
     flagged, references = in_review[~is_reference], in_review[is_reference]
-    hidden = grounds.pooling[grounds.pooling["is_hidden"].astype(bool)]
-    segments = grounds.segments
+    hidden = given.pooling[given.pooling["is_hidden"].astype(bool)]
+    segments = given.segments
     in_segments = segments[
         (segments["status"] == "review") & (segments["group"] != segments["reference"])
     ]
     in_segments = _without(in_segments, open_gaps, flagged)
     past = flagged.iloc[:0]
-    if not grounds.is_audit:
+    if not given.is_audit:
         # A gap that has been put right stays in the 12 months' figures, but needs no new review.
-        past = flagged[_is_mended(flagged, grounds.mended)]
+        past = flagged[_has_recovered(given, flagged)]
         flagged = flagged.drop(past.index)
-        in_segments = in_segments[~_is_mended(in_segments, grounds.mended)]
+        in_segments = in_segments[~_has_recovered(given, in_segments)]
         hidden = hidden[_is_among(hidden, open_gaps, flagged)]
 
-    latest = _without(_questions(grounds.config, grounds.latest), open_gaps, in_review)
+    latest = _without(_questions(given.registry, given.latest), open_gaps, in_review)
     latest = latest[(latest["status"] == "review") & (latest["group"] != latest["reference"])]
-    period = period_name(grounds.period.first, grounds.config.period)
+    period = period_name(given.period.first, given.registry.config.period)
 
     signs = [
         *_about(flagged, "a gap is past its threshold for {}, and is unlikely to be chance"),
@@ -78,14 +74,14 @@ def verdict(grounds: VerdictInputs) -> Verdict:
         *_about(latest, f"in {period} alone, a gap for {{}} is past its threshold"),
         *_about(references, "{}, chosen as a reference, fare worse than another group"),
     ]
-    faults = list(_faults(grounds, rows))
+    faults = list(_faults(given, rows))
     doubts = [
         *_about(past, "the 12 months' figures for {} still include a gap that has since closed"),
-        *_doubts(grounds, _without(rows, open_gaps, in_review), period),
+        *_doubts(given, _without(rows, open_gaps, in_review), period),
     ]
     reasons = (*signs, *faults, *doubts)
     # Findings alone notify and set the exit status, so they alone make a nightly run need review.
-    named = (open_gaps, flagged, hidden, in_segments) if grounds.is_audit else (open_gaps,)
+    named = (open_gaps, flagged, hidden, in_segments) if given.is_audit else (open_gaps,)
     if any(map(len, named)):
         headline = sentence(f"results for {_names(*named)} need review")
         return Verdict("review", "Needs review", headline, reasons, has_gap=True)
@@ -109,36 +105,37 @@ def verdict(grounds: VerdictInputs) -> Verdict:
         headline = "There is no finding so far, but not every result is a pass."
         return Verdict("watch", "No finding so far", headline, reasons)
     headline = "Every comparison that the data allows is within its threshold."
-    return Verdict("ok", "All clear", headline, tuple(_notes(grounds.config)))
+    return Verdict("ok", "All clear", headline, tuple(_notes(given.registry)))
 
 
-def mended_gaps(
-    findings: Iterable[Finding], span: Span, outcome_span: Span | None
-) -> set[tuple[str, str, str]]:
-    """The attribute, group and metric of every gap that recovered during the metric's span."""
-    firsts = dict.fromkeys(OUTCOME_METRICS, (outcome_span or span).first)
-    return {
-        (finding.attribute, finding.group, metric)
-        for finding in findings
+def _has_recovered(given: VerdictInputs, rows: pd.DataFrame) -> Flags:
+    """For each row of metrics, whether its gap is one that recovered during the metric's span."""
+    recovered = {
+        (finding.attribute, finding.group, metric.name)
+        for finding in given.replayed
         if finding.kind != "data" and finding.resolved_on
         if not finding.baseline_value < finding.threshold  # back to a gap that was there before
-        for track in (finding.track, *ECHOES * (finding.track == "decisions"))
-        for metric in TRACKS[track]
-        if finding.resolved_on >= firsts.get(metric, span.first)
+        for track, metrics in given.registry.tracks.items()
+        if finding.track in (track.name, track.echoes and track.echoes.name)
+        for metric in metrics
+        if finding.resolved_on
+        >= ((metric.mean.awaits_outcomes and given.outcome_span) or given.span).first
     }
+    behind = (given.registry.behind(given.registry[name])[0].name for name in rows["metric"])
+    keys = zip(rows["attribute"], rows["group"], behind, strict=True)
+    return np.array([key in recovered for key in keys], np.bool_)
 
 
-def _questions(config: MonitorConfig, table: pd.DataFrame) -> pd.DataFrame:
-    """A row per question asked: tested metrics, and the reference's plain rates."""
-    covers_denied = config.outcome is not None and config.outcome.covers_denied
-    asked = [name for name in METRICS if covers_denied or rate_behind(name) not in SEPARATION]
-    table = table[table["metric"].isin(asked)]
-    is_tested = table["metric"].isin([name for name in asked if METRICS[name].is_tested])
-    return table[is_tested | (table["group"] == table["reference"])]
+def _questions(registry: Registry, table: pd.DataFrame) -> pd.DataFrame:
+    """A row per question asked: the disparities, and the reference's means."""
+    asked = [metric for metrics in registry.tracks.values() for metric in metrics]
+    is_mean = table["metric"].isin([metric.mean.name for metric in asked])
+    is_disparity = table["metric"].isin([metric.name for metric in asked])
+    return table[is_disparity | (is_mean & (table["group"] == table["reference"]))]
 
 
-def _faults(grounds: VerdictInputs, rows: pd.DataFrame) -> Iterator[str]:
-    fresh, quality, findings = grounds.freshness, grounds.quality, grounds.findings
+def _faults(given: VerdictInputs, rows: pd.DataFrame) -> Iterator[str]:
+    fresh, quality, findings = given.freshness, given.quality, given.findings
     if fresh.is_stale:
         yield f"The data is stale: the newest decision is {fresh.age_days:,} days old."
     if quality.failures:
@@ -152,23 +149,24 @@ def _faults(grounds: VerdictInputs, rows: pd.DataFrame) -> Iterator[str]:
         many = f"About {about(rejected)}" if rejected >= SMALL_CELL else "Some"
         yield f"{many} rows were rejected, over {_REJECTED_SHARE:.0%} of all, and are in no figure."
     lacking = quality.unavailable
-    is_recent = pd.to_datetime(lacking["last_day"]) >= pd.Timestamp(grounds.span.first)
+    is_recent = pd.to_datetime(lacking["last_day"]) >= pd.Timestamp(given.span.first)
     if is_recent.any():
         yield f"Some days were loaded without {listing(lacking['column'][is_recent].unique())}."
-    if (matured := grounds.outcome_span) and (outcome := grounds.config.outcome):
-        delay = (grounds.span.last - matured.last).days - outcome.matures_after_days
+    if (matured := given.outcome_span) and (outcome := given.registry.config.outcome):
+        delay = (given.span.last - matured.last).days - outcome.matures_after_days
         if delay > _OUTCOME_DELAY:
             yield f"Outcomes are overdue: no decision since {matured.last:%B %Y} has one."
     is_compared = rows["status"].isin(["ok", "watch", "review"])
-    compared = set(rows["attribute"][is_compared & rows["metric"].isin(TRACKS["decisions"])])
-    if uncompared := [name for name in grounds.config.sensitive if name not in compared]:
+    of_decisions = rows["metric"].isin([each.name for each in given.registry.tracks[DECISIONS]])
+    compared = set(rows["attribute"][is_compared & of_decisions])
+    if uncompared := [name for name in given.registry.config.sensitive if name not in compared]:
         yield (
             f"No groups could be compared by {listing(uncompared)}: that takes {MIN_GROUP} "
             "decisions in the reference group and in one other."
         )
 
 
-def _doubts(grounds: VerdictInputs, rows: pd.DataFrame, period: str) -> Iterator[str]:
+def _doubts(given: VerdictInputs, rows: pd.DataFrame, period: str) -> Iterator[str]:
     is_reference = rows["group"] == rows["reference"]
     is_reference_unsure = (rows["status"][is_reference] != "ok").any()
     rows = rows[~is_reference]
@@ -179,14 +177,14 @@ def _doubts(grounds: VerdictInputs, rows: pd.DataFrame, period: str) -> Iterator
         yield "The data cannot rule out that a reference group fares worse than another group."
     unmeasured = rows["metric"][status == "not_measurable"]
     if len(unmeasured):
-        labels = [METRICS[name].label.lower() for name in unmeasured.unique()]
+        labels = [given.registry[name].label.lower() for name in unmeasured.unique()]
         yield sentence(f"for some groups, the {listing(labels)} could not be measured")
-    if grounds.is_partial and not grounds.is_audit:
+    if given.is_partial and not given.is_audit:
         yield sentence(f"the figures for {period} are partial")
 
 
-def _notes(config: MonitorConfig) -> Iterator[str]:
-    if config.outcome and not config.outcome.covers_denied:
+def _notes(registry: Registry) -> Iterator[str]:
+    if not all(mean.is_knowable for mean in registry.means()):
         yield "True and false positive rates cannot be measured: only approved loans have outcomes."
 
 
@@ -200,14 +198,6 @@ def _groups(*tables: pd.DataFrame) -> list[tuple[str, str]]:
 def _is_among(rows: pd.DataFrame, *others: pd.DataFrame) -> Flags:
     groups = set(_groups(*others))
     return np.array([pair in groups for pair in _groups(rows)], np.bool_)
-
-
-def _is_mended(rows: pd.DataFrame, mended: set[tuple[str, str, str]]) -> Flags:
-    flags = [
-        (*pair, (METRICS[metric].follows or (metric,))[0]) in mended
-        for pair, metric in zip(_groups(rows), rows["metric"], strict=True)
-    ]
-    return np.array(flags, np.bool_)
 
 
 def _without(rows: pd.DataFrame, *others: pd.DataFrame) -> pd.DataFrame:

@@ -1,236 +1,315 @@
-"""Every metric, status and data check, in the words that readers see."""
+"""Every metric, declared once. To add one, add it to a family here, or add a family."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
-from fftree.config.thresholds import Thresholds
+import numpy as np
 
-# A comparison needs this many rows on each side.
-MIN_GROUP = 30
+from fftree.config import MonitorConfig
+from fftree.metrics import estimators
+from fftree.metrics.definition import DailyRate, Disparity, GroupMean, Metric, Restatement, Track
+from fftree.metrics.estimators import GroupPair
+from fftree.metrics.window_stats import APPROVAL_RATE
+from fftree.rows import Rows
+from fftree.stats.arrays import Flags, Floats
 
-Family = Literal["decisions", "left_out", "adjusted", "outcomes", "price"]
-Unit = Literal["rate", "points", "ratio", "people", "price", "deviations"]
+APPROVAL = GroupMean(
+    name=APPROVAL_RATE,
+    label="Approval rate",
+    definition="The share of decided applications that were approved.",
+    daily=DailyRate(hits=("approved",), among=("approved", "denied")),
+    sample=lambda rows: (np.ones(len(rows), np.bool_), rows.approved),
+)
+DECISIONS = Track("decisions", "about {} fewer approvals")
 
+_LIKE_APPLICANTS = "in the credit factors chosen as controls and in the other monitored attributes"
+_NO_FIT = (
+    "The group's effect cannot be told from the controls: there are too few approvals or denials, "
+    "a control is empty, or the controls single out the group."
+)
 
-@dataclass(frozen=True)
-class Metric:
-    """A metric is either tested against a threshold of its own, or `follows` those that are."""
-
-    label: str
-    definition: str
-    family: Family
-    unit: Unit  # "rate" and "points" (a difference of rates) are fractions of 1
-    worse: Literal["lower", "higher", "either"] | None = None  # None for a plain rate
-    follows: tuple[str, ...] = ()
-
-    @property
-    def is_comparison(self) -> bool:
-        return self.worse is not None
-
-    @property
-    def is_tested(self) -> bool:
-        return not self.follows
-
-    @property
-    def parity(self) -> float:
-        """A comparison's value where the groups fare alike."""
-        return 1.0 if self.unit == "ratio" else 0.0
-
-    def show(self, value: float) -> str:
-        return {
-            "rate": f"{value:.1%}",
-            "points": f"{100 * value:+.1f} points",
-            "ratio": f"{value:.2f}",
-            "people": f"{value:,.0f}",
-            "price": f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}",
-            "deviations": f"{value:+.2f}",
-        }[self.unit]
+Family = Callable[[MonitorConfig], Iterable[Disparity | Restatement]]
 
 
-DECISION_RATIOS = ("adverse_impact_ratio", "denial_ratio")
+def decisions(config: MonitorConfig) -> Iterator[Disparity | Restatement]:
+    limits = config.thresholds
 
-METRICS = {
-    "approval_rate": Metric(
-        "Approval rate",
-        "The share of decided applications that were approved.",
-        "decisions",
-        "rate",
-        follows=DECISION_RATIOS,
-    ),
-    "approval_rate_difference": Metric(
-        "Approval gap",
-        "The group's approval rate minus the reference group's.",
-        "decisions",
-        "points",
-        "lower",
-        follows=DECISION_RATIOS,
-    ),
-    "adverse_impact_ratio": Metric(
-        "Adverse impact ratio",
-        "The group's approval rate divided by the reference group's. "
+    def implied_gap(pair: GroupPair) -> Floats:
+        hits, rows = pair.moments.rate(pair.other)
+        by_approvals = (limits.adverse_impact_ratio - 1) * hits / rows
+        return np.maximum(by_approvals, (1 - limits.denial_ratio) * (1 - hits / rows))
+
+    yield Restatement(
+        name="approval_rate_difference",
+        label="Approval gap",
+        definition="The group's approval rate minus the reference group's.",
+        mean=APPROVAL,
+        estimator=estimators.RATE_DIFFERENCE,
+        worse="lower",
+        implied_threshold=implied_gap,
+    )
+    yield Disparity(
+        name="adverse_impact_ratio",
+        label="Adverse impact ratio",
+        definition="The group's approval rate divided by the reference group's. "
         "At 0.80, the group is approved four fifths as often.",
-        "decisions",
-        "ratio",
-        "lower",
-    ),
-    "denial_ratio": Metric(
-        "Denial ratio",
-        "The group's denial rate divided by the reference group's. "
+        mean=APPROVAL,
+        estimator=estimators.RATE_RATIO,
+        worse="lower",
+        threshold=limits.adverse_impact_ratio,
+        track=DECISIONS,
+        sentence="{who} were approved {value} times as often as {whom}",
+        undefined="Nobody in the reference group was approved, so there is no ratio.",
+        judges_reference=True,
+    )
+    yield Disparity(
+        name="denial_ratio",
+        label="Denial ratio",
+        definition="The group's denial rate divided by the reference group's. "
         "At 1.50, the group is denied half as often again.",
-        "decisions",
-        "ratio",
-        "higher",
-    ),
-    "shortfall": Metric(
-        "Shortfall in approvals",
-        "How many more of the group would have been approved at the reference group's rate. "
-        "It is negative where the group is approved more often.",
-        "decisions",
-        "people",
-        "higher",
-        follows=DECISION_RATIOS,
-    ),
-    "left_out_rate": Metric(
-        "Share left out",
-        "The share of all applications that were withdrawn or otherwise never decided.",
-        "left_out",
-        "rate",
-        follows=("left_out_difference",),
-    ),
-    "left_out_difference": Metric(
-        "Left-out gap",
-        "The group's share left out minus the reference group's. "
+        mean=APPROVAL,
+        estimator=estimators.MISS_RATIO,
+        worse="higher",
+        threshold=limits.denial_ratio,
+        track=DECISIONS,
+        sentence="{who} were denied {value} times as often as {whom}",
+        sentence_if_infinite="{who} were denied while no {whom} were",
+        undefined="Nobody in the reference group was denied, so there is no ratio.",
+    )
+    yield Restatement(
+        name="shortfall",
+        label="Shortfall in approvals",
+        definition="How many more of the group would have been approved at the reference group's "
+        "rate. It is negative where the group is approved more often.",
+        mean=APPROVAL,
+        estimator=estimators.SHORTFALL,
+        worse="higher",
+        implied_threshold=lambda pair: -pair.rows * implied_gap(pair),
+    )
+
+
+def left_out(config: MonitorConfig) -> Iterator[Disparity]:
+    yield Disparity(
+        name="left_out_difference",
+        label="Left-out gap",
+        definition="The group's share left out minus the reference group's. "
         "Steering a group to withdraw would flatter its approval rate, and shows here.",
-        "left_out",
-        "points",
-        "higher",
-    ),
-    "adjusted_denial_odds_ratio": Metric(
-        "Adjusted denial odds ratio",
-        "The group's odds of denial divided by those of reference applicants who are alike in "
-        "the credit factors chosen as controls and in the other monitored attributes.",
-        "adjusted",
-        "ratio",
-        "higher",
-    ),
-    "within_segment_denial_odds_ratio": Metric(
-        "Within-segment denial odds ratio",
-        "The group's odds of denial divided by those of reference applicants in the same "
-        "business unit. It shows gaps that cancel out when units are added together.",
-        "adjusted",
-        "ratio",
-        "higher",
-    ),
-    "bad_rate": Metric(
-        "Bad rate",
-        "The share of approved loans, old enough to judge, that went bad.",
-        "outcomes",
-        "rate",
-        follows=("bad_rate_difference",),
-    ),
-    "bad_rate_difference": Metric(
-        "Bad rate gap",
-        "The group's bad rate minus the reference group's. A lower rate suggests that the group "
-        "had to clear a higher bar; a higher one, that it got more loans it could not repay.",
-        "outcomes",
-        "points",
-        "either",
-    ),
-    "true_positive_rate": Metric(
-        "True positive rate",
-        "The share approved among applicants whose outcome was good.",
-        "outcomes",
-        "rate",
-        follows=("true_positive_rate_difference",),
-    ),
-    "true_positive_rate_difference": Metric(
-        "True positive rate gap",
-        "Among applicants with a good outcome, the group's approval rate minus the reference's.",
-        "outcomes",
-        "points",
-        "lower",
-    ),
-    "false_positive_rate": Metric(
-        "False positive rate",
-        "The share approved among applicants whose outcome was bad.",
-        "outcomes",
-        "rate",
-        follows=("false_positive_rate_difference",),
-    ),
-    "false_positive_rate_difference": Metric(
-        "False positive rate gap",
-        "Among applicants with a bad outcome, the group's approval rate minus the reference's.",
-        "outcomes",
-        "points",
-        "lower",
-    ),
-    "mean_price": Metric(
-        "Mean price",
-        "The average price of approved loans, in the price column's own units.",
-        "price",
-        "price",
-        follows=("standardised_price_difference",),
-    ),
-    "price_difference": Metric(
-        "Price gap",
-        "The group's mean price minus the reference group's.",
-        "price",
-        "price",
-        "higher",
-        follows=("standardised_price_difference",),
-    ),
-    "standardised_price_difference": Metric(
-        "Standardised price gap",
-        "The price gap divided by the usual spread of prices (their standard deviation).",
-        "price",
-        "deviations",
-        "higher",
-    ),
-    "adjusted_price_difference": Metric(
-        "Adjusted price gap",
-        "The price gap between borrowers who are alike in the credit factors chosen as controls "
-        "and in the other monitored attributes.",
-        "price",
-        "price",
-        "higher",
-        follows=("adjusted_standardised_price_difference",),
-    ),
-    "adjusted_standardised_price_difference": Metric(
-        "Adjusted standardised price gap",
-        "The adjusted price gap divided by the usual spread of prices.",
-        "price",
-        "deviations",
-        "higher",
-    ),
-}
-
-OUTCOME_METRICS = tuple(name for name, metric in METRICS.items() if metric.family == "outcomes")
-
-# A status's label and meaning, worst first.
-STATUSES = {
-    "review": ("Review", "Past the threshold, and the gap is unlikely to be chance."),
-    "watch": ("Watch", "Inconclusive: the data allows a gap on either side of the threshold."),
-    "too_few": ("Too few", f"Under {MIN_GROUP} people in the group or in the reference group."),
-    "not_measurable": ("Not measurable", "The data cannot answer this question."),
-    "ok": ("OK", "The whole 95% interval is within the threshold. This is the only pass."),
-}
-
-# The `metric` of a `data` finding, and its label.
-DATA_CHECKS = {
-    "stale_feed": "Stale feed",
-    "set_aside": "Snapshot set aside",
-    "missing_days": "Missing days",
-    "volume": "Jump in volume",
-    "null_rate": "Empty values",
-    "constant_column": "Constant column",
-    "new_category": "New category",
-    "vanished_category": "Vanished category",
-    "unknown_share": "Growing Unknown share",
-}
+        mean=GroupMean(
+            name="left_out_rate",
+            label="Share left out",
+            definition="The share of all applications that were withdrawn or otherwise never "
+            "decided.",
+            daily=DailyRate(hits=("ignored",), among=("approved", "denied", "ignored")),
+            is_configured=bool(config.decision.ignored),
+        ),
+        estimator=estimators.RATE_DIFFERENCE,
+        worse="higher",
+        threshold=config.thresholds.left_out_difference,
+        track=Track("left_out", "about {} more applications left out"),
+        sentence="the share withdrawn or left undecided was {value} {way} for {who} than for "
+        "{whom}",
+    )
 
 
-def threshold_of(metric: str, thresholds: Thresholds) -> float:
-    """A tested metric's threshold in its own units: negative where a lower difference is worse."""
-    size: float = getattr(thresholds, metric)
-    is_negative = METRICS[metric].worse == "lower" and METRICS[metric].unit != "ratio"
-    return -size if is_negative else size
+def like_applicants(config: MonitorConfig) -> Iterator[Disparity]:
+    track = Track("adjusted", DECISIONS.affected, echoes=DECISIONS)
+    yield Disparity(
+        name="adjusted_denial_odds_ratio",
+        label="Adjusted denial odds ratio",
+        definition="The group's odds of denial divided by those of reference applicants who are "
+        f"alike {_LIKE_APPLICANTS}.",
+        mean=APPROVAL,
+        estimator=estimators.ADJUSTED_MISS_ODDS_RATIO,
+        worse="higher",
+        threshold=config.thresholds.adjusted_denial_odds_ratio,
+        track=track,
+        sentence="{who} had {value} times the odds of denial of {whom} who were alike in the "
+        "controls",
+        undefined=_NO_FIT,
+    )
+    yield Disparity(
+        name="within_segment_denial_odds_ratio",
+        label="Within-segment denial odds ratio",
+        definition="The group's odds of denial divided by those of reference applicants in the "
+        "same business unit. It shows gaps that cancel out when units are added together.",
+        mean=APPROVAL,
+        estimator=estimators.WITHIN_SEGMENT_MISS_ODDS_RATIO,
+        worse="higher",
+        threshold=config.thresholds.within_segment_denial_odds_ratio,
+        track=track,
+        sentence="{who} had {value} times the odds of denial of {whom} in the same segment",
+        undefined="No segment with both groups has approvals and denials.",
+    )
+
+
+def outcomes(config: MonitorConfig) -> Iterator[Disparity]:
+    limits, loans = config.thresholds, "a difference of about {} loans"
+    covers_denied = config.outcome is not None and config.outcome.covers_denied
+    yield Disparity(
+        name="bad_rate_difference",
+        label="Bad rate gap",
+        definition="The group's bad rate minus the reference group's. A lower rate suggests that "
+        "the group had to clear a higher bar; a higher one, that it got more loans it could not "
+        "repay.",
+        mean=GroupMean(
+            name="bad_rate",
+            label="Bad rate",
+            definition="The share of approved loans, old enough to judge, that went bad.",
+            sample=lambda rows: (rows.approved & np.isfinite(rows.outcome), rows.outcome == 0),
+            parts=("outcome",),
+            no_rows="None of the group's approved loans has an outcome that is old enough to "
+            "count.",
+            is_configured=config.outcome is not None,
+        ),
+        estimator=estimators.RATE_DIFFERENCE,
+        worse="either",
+        threshold=limits.bad_rate_difference,
+        track=Track("sufficiency", loans),
+        sentence="the share of loans that went bad was {value} {way} for {who} than for {whom}",
+    )
+
+    def separation(name: str, label: str, outcome: str, threshold: float) -> Disparity:
+        def sample(rows: Rows) -> tuple[Flags, Flags]:
+            # With outcomes for approved loans alone, the rate would be 1 for all and look fair.
+            sees_denied = rows.approved.all() or np.isfinite(rows.outcome[~rows.approved]).any()
+            has_outcome = rows.outcome == (outcome == "good")
+            return has_outcome & (covers_denied and sees_denied), rows.approved
+
+        return Disparity(
+            name=f"{name}_difference",
+            label=f"{label} gap",
+            definition=f"Among applicants with a {outcome} outcome, the group's approval rate "
+            "minus the reference's.",
+            mean=GroupMean(
+                name=name,
+                label=label,
+                definition=f"The share approved among applicants whose outcome was {outcome}.",
+                sample=sample,
+                parts=("outcome",),
+                no_rows=f"No {outcome} outcome is known, or none is known for denied applicants."
+                if covers_denied
+                else "Only approved loans have outcomes, so nobody knows how denied applicants "
+                "would have done.",
+                is_configured=config.outcome is not None,
+                is_knowable=covers_denied,
+            ),
+            estimator=estimators.RATE_DIFFERENCE,
+            worse="lower",
+            threshold=threshold,
+            track=Track("separation", loans, echoes=DECISIONS),
+            sentence=f"among people with a {outcome} outcome, the approval rate was "
+            "{value} {way} for {who} than for {whom}",
+        )
+
+    good, bad = limits.true_positive_rate_difference, limits.false_positive_rate_difference
+    yield separation("true_positive_rate", "True positive rate", "good", good)
+    yield separation("false_positive_rate", "False positive rate", "bad", bad)
+
+
+def price(config: MonitorConfig) -> Iterator[Disparity | Restatement]:
+    raw = config.thresholds.standardised_price_difference
+    adjusted = config.thresholds.adjusted_standardised_price_difference
+    track = Track("price", "on about {} loans")
+    mean = GroupMean(
+        name="mean_price",
+        label="Mean price",
+        definition="The average price of approved loans, in the price column's own units.",
+        unit="amount",
+        sample=lambda rows: (rows.approved & np.isfinite(rows.price), rows.price),
+        parts=("price",),
+        no_rows="None of the group's approved loans has a price.",
+        is_configured=config.columns.price is not None,
+    )
+    yield Restatement(
+        name="price_difference",
+        label="Price gap",
+        definition="The group's mean price minus the reference group's.",
+        mean=mean,
+        estimator=estimators.MEAN_DIFFERENCE,
+        worse="higher",
+        implied_threshold=lambda pair: raw * pair.pooled_deviation,
+    )
+    yield Disparity(
+        name="standardised_price_difference",
+        label="Standardised price gap",
+        definition="The price gap divided by the usual spread of prices (their standard "
+        "deviation).",
+        mean=mean,
+        estimator=estimators.STANDARDISED_DIFFERENCE,
+        worse="higher",
+        threshold=raw,
+        track=track,
+        sentence="{who} paid {value} more than {whom}",
+    )
+    yield Restatement(
+        name="adjusted_price_difference",
+        label="Adjusted price gap",
+        definition=f"The price gap between borrowers who are alike {_LIKE_APPLICANTS}.",
+        mean=mean,
+        estimator=estimators.ADJUSTED_DIFFERENCE,
+        worse="higher",
+        implied_threshold=lambda pair: adjusted * pair.pooled_deviation,
+    )
+    yield Disparity(
+        name="adjusted_standardised_price_difference",
+        label="Adjusted standardised price gap",
+        definition="The adjusted price gap divided by the usual spread of prices.",
+        mean=mean,
+        estimator=estimators.ADJUSTED_STANDARDISED_DIFFERENCE,
+        worse="higher",
+        threshold=adjusted,
+        track=track,
+        sentence="{who} paid {value} more than {whom} who were alike in the controls",
+        undefined=_NO_FIT,
+    )
+
+
+FAMILIES: tuple[Family, ...] = (decisions, left_out, like_applicants, outcomes, price)
+
+
+class Registry(dict[str, Metric]):
+    """Every metric by name, in the order of the tables, with one monitor's thresholds.
+
+    Those that the monitor is not set up for are here too, since old findings may name them.
+    """
+
+    def __init__(self, config: MonitorConfig) -> None:
+        self.config = config
+        self.gaps = [gap for family in FAMILIES for gap in family(config)]
+        for gap in self.gaps:
+            for metric in (gap.mean, gap):
+                if self.setdefault(metric.name, metric) is not metric:
+                    raise ValueError(f"Two metrics are named {metric.name!r}.")
+
+    @cached_property
+    def disparities(self) -> dict[str, Disparity]:
+        return {gap.name: gap for gap in self.gaps if isinstance(gap, Disparity)}
+
+    @cached_property
+    def configured(self) -> list[Disparity]:
+        columns = self.config.columns
+        has = {"moments": True, "fits": columns.controls, "segments": columns.segments}
+        every = self.disparities.values()
+        return [each for each in every if each.mean.is_configured and has[each.estimator.needs]]
+
+    def means(self, needs: str | None = None) -> list[GroupMean]:
+        """Those that the monitor measures; or only those whose estimators have some need."""
+        wanted = (each for each in self.configured if needs in (None, each.estimator.needs))
+        return list(dict.fromkeys(each.mean for each in wanted))
+
+    @cached_property
+    def tracks(self) -> dict[Track, list[Disparity]]:
+        """The questions that the monitor asks."""
+        tracks: dict[Track, list[Disparity]] = {}
+        for each in self.configured:
+            if each.mean.is_knowable:
+                tracks.setdefault(each.track, []).append(each)
+        return tracks
+
+    def behind(self, metric: Metric) -> list[Disparity]:
+        """The disparities that give a metric its status. A mean has that of the unadjusted ones."""
+        if isinstance(metric, Disparity):
+            return [metric]
+        needs = "moments" if isinstance(metric, GroupMean) else metric.estimator.needs
+        every = self.disparities.values()
+        return [each for each in every if (each.mean, each.estimator.needs) == (metric.mean, needs)]

@@ -1,63 +1,54 @@
 """Results within business units, and gaps that adding the units together hides."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
+from fftree.metrics.estimators import odds_ratio_within
 from fftree.metrics.inputs import MetricInputs
-from fftree.metrics.registry import STATUSES
 from fftree.metrics.table import metric_table
-from fftree.metrics.threshold_test import REVIEW, ThresholdTest, review_bar
+from fftree.metrics.threshold_test import REVIEW, STATUSES, ThresholdTest, bonferroni_z
 from fftree.metrics.window_stats import WindowStats, count_comparisons
-from fftree.results.measurement import METRIC_COLUMNS, POOLING_COLUMNS
+from fftree.results.measurement import POOLING, SEGMENTS
 from fftree.stats.estimates import Counts, odds_ratio
 
-_WITHIN = "within_segment_denial_odds_ratio"
 
-
-def segment_table(
-    record: MetricInputs, evidence: list[WindowStats], period: str, is_partial: bool
-) -> pd.DataFrame:
-    """The decision metrics of each segment. `evidence` is of one span."""
+def segment_table(inputs: MetricInputs, stats: list[WindowStats], period: str) -> pd.DataFrame:
+    """The metrics of each segment. `stats` are of one window."""
     by_column = {
-        column: [_by_segment(each, column) for each in evidence] for column in evidence[0].segments
+        column: [_by_segment(each, column) for each in stats] for column in inputs.segment_names
     }
     # Every segment is one more chance of a gap by luck.
-    comparisons = sum(count_comparisons(each, least=0).sum() for each in by_column.values())
-    tables = []
+    counted = sum(count_comparisons(each, least=0).sum() for each in by_column.values())
+    comparisons, tables = np.full(1, max(counted, 1.0)), []
     for column, each in by_column.items():
-        names = record.segment_names[column]
-        table = metric_table(record.config, each, names, [is_partial] * len(names), comparisons)
+        names = inputs.segment_names[column]
+        table = metric_table(inputs.registry, each, names, comparisons=comparisons)
         tables.append(table.assign(segment_column=column, segment=table["period"], period=period))
-    columns = ["segment_column", "segment", *METRIC_COLUMNS]
-    return (
-        pd.concat(tables, ignore_index=True)[columns] if tables else pd.DataFrame(columns=columns)
-    )
+    return SEGMENTS.select(pd.concat(tables, ignore_index=True)) if tables else SEGMENTS.table()
 
 
-def pooling_table(record: MetricInputs, evidence: list[WindowStats]) -> pd.DataFrame:
-    """Pooled against within-segment denial odds. `evidence` is of one span."""
-    bar = review_bar(count_comparisons(evidence), record.config)
-    limits, tables = record.config.thresholds, []
-    for each in evidence:
-        attribute, moments = each.attribute, each.rates["approval_rate"]
-        groups = np.flatnonzero(moments.rows(np.arange(len(attribute.groups)))[0] >= 0.5)
+def pooling_table(inputs: MetricInputs, stats: list[WindowStats]) -> pd.DataFrame:
+    """Pooled against within-segment denial odds. `stats` are of one window."""
+    metric, tables = inputs.registry.disparities["within_segment_denial_odds_ratio"], []
+    z_critical = bonferroni_z(count_comparisons(stats), inputs.registry)
+    for each in stats:
+        attribute = each.attribute
+        groups = np.flatnonzero(each.decided.rows(attribute.every_group)[0] >= 0.5)
         groups = groups[groups != attribute.reference]
-        references = np.full_like(groups, attribute.reference)
-        counts = moments.counts(groups, references).misses()
-        one_stratum = Counts(*(part[..., None] for part in counts))
+        pair = metric.pair(each, groups, np.full_like(groups, attribute.reference))
+        denials = pair.counts.misses()
+        one_stratum = Counts(*(part[..., None] for part in denials))
         pooled = ThresholdTest(
-            _WITHIN, odds_ratio(one_stratum, np.minimum(counts.n, counts.other_n)), limits
+            metric, odds_ratio(one_stratum, np.minimum(denials.n, denials.other_n))
         )
-        for column in each.segments:
-            within = ThresholdTest(_WITHIN, each.within(column, groups, references), limits)
-            status = within.status(bar)[0]
+        for column in inputs.segment_names:
+            within = ThresholdTest(metric, odds_ratio_within(pair, column))
+            status = within.status(z_critical)[0]
             numbers = {
                 f"{name}{end}": np.where(np.isfinite(values[0]), values[0], np.nan)
-                for name, judged in (("pooled", pooled), ("within", within))
+                for name, test in (("pooled", pooled), ("within", within))
                 for end, values in zip(
-                    ("", "_low", "_high"), (judged.value, *judged.gap.interval()), strict=True
+                    ("", "_low", "_high"), (test.value, *test.estimate.interval()), strict=True
                 )
             }
             table = pd.DataFrame(numbers).assign(
@@ -65,20 +56,20 @@ def pooling_table(record: MetricInputs, evidence: list[WindowStats]) -> pd.DataF
                 attribute=attribute.name,
                 group=np.array(attribute.groups)[groups],
                 reference=attribute.groups[attribute.reference],
-                n=np.rint(moments.rows(groups)[0]).astype(np.int64),
-                reference_n=np.rint(moments.rows(references)[0]).astype(np.int64),
-                threshold=limits.within_segment_denial_odds_ratio,
+                n=np.rint(pair.rows[0]).astype(np.int64),
+                reference_n=np.rint(pair.moments.rows(pair.other)[0]).astype(np.int64),
+                threshold=metric.threshold,
                 status=np.array(list(STATUSES))[status],
                 is_hidden=(status == REVIEW)
-                & (pooled.status(bar)[0] != REVIEW)
+                & (pooled.status(z_critical)[0] != REVIEW)
                 & (numbers["pooled"] < numbers["within_low"]),
             )
-            tables.append(table[list(POOLING_COLUMNS)])
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=POOLING_COLUMNS)
+            tables.append(POOLING.select(table))
+    return pd.concat(tables, ignore_index=True) if tables else POOLING.table()
 
 
-def _by_segment(evidence: WindowStats, column: str) -> WindowStats:
-    """The segments take the place of spans."""
-    moments = evidence.segments[column]
-    rates = {"approval_rate": moments.with_sums(moments.sums[0])}
-    return replace(evidence, rates=rates, fits={}, segments={})
+def _by_segment(stats: WindowStats, column: str) -> WindowStats:
+    """The segments take the place of windows."""
+    by_mean = {mean: columns[column] for mean, columns in stats.segments.items()}
+    moments = {mean: each.with_sums(each.sums[0]) for mean, each in by_mean.items()}
+    return WindowStats(stats.attribute, moments)

@@ -1,94 +1,100 @@
-"""Which spans' rows must be summarised, and which summaries make up each stretch of nights.
+"""Which spans' rows must be summarised, and which summaries make up each window of nights.
 
-Sums add up over calendar months, whatever the monitor's period. Regressions do not, so a stretch
+Sums add up over calendar months, whatever the monitor's period. Regressions do not, so a window
 gets a fit of its own where that is cheap, which is also where a month is too thin to fit alone.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from fftree.metrics.inputs import Look, Window
 from fftree.periods import Span, period_of, periods_in
+from fftree.stats.arrays import Floats
 from fftree.stats.days import DayIndex
-from fftree.stats.estimates import Floats
 
-_MAX_REFIT = 20_000
-_EARLY_NIGHTS = (0, 6, 13)
+_CHEAP_ROWS = 20_000  # so few are read and fitted in some tens of milliseconds
+_EARLY_NIGHTS = (0, 6, 13)  # a new monitor does not wait for its first month's end
 
 
-@dataclass
-class Plan:
-    """`wanted` collects each span to summarise, with a name that sets its stored result apart."""
+class Window(NamedTuple):
+    """Nights whose rows are in the summaries of `blocks`. `fitted` are those to take fits from."""
 
-    nights: DayIndex
-    decided: Floats  # per night
+    first: int
+    stop: int
+    blocks: tuple[Span, ...] = ()
+    fitted: tuple[Span, ...] = ()
+
+
+class InterimAnalysis(NamedTuple):
+    """One of the repeated tests of the metrics that need rows."""
+
+    year: Window  # the 12 months up to a night
+    month: Window  # the last of them alone
+
+
+def spans_of(windows: Iterable[Window]) -> list[Span]:
+    return list(dict.fromkeys(span for each in windows for span in each.blocks + each.fitted))
+
+
+def pieces(index: DayIndex, decided: Floats) -> list[Span]:
+    """All decisions by month, or by year where a year is cheaper to read whole."""
+    found = []
+    for year in periods_in(index.span(0, len(index)), "year"):
+        first, stop = index.within(year)
+        is_small = 0 < decided[first:stop].sum() <= _CHEAP_ROWS
+        found += [index.span(first, stop)] if is_small else _months(index, decided, first, stop)
+    return found
+
+
+@dataclass(frozen=True)
+class WindowPlanner:
+    index: DayIndex
+    decided: Floats  # by night
     needs_fits: bool
-    wanted: dict[Span, str] = field(default_factory=dict)
+    fitted_anyway: Collection[Span] = ()
 
-    def months(self, first: int, stop: int) -> list[Span]:
-        """The parts of calendar months that these nights' decisions fall in."""
-        if first >= stop:
-            return []
-        whole = periods_in(self.nights.span(first, stop), "month")
-        bounds = (np.clip(self.nights.within(month), first, stop) for month in whole)
-        return [self.nights.span(*each) for each in bounds if self.decided[slice(*each)].any()]
-
-    def pieces(self) -> list[Span]:
-        """All decisions by month, or by year where a year is cheaper to read whole."""
-        pieces = []
-        for year in periods_in(self.nights.span(0, len(self.nights)), "year"):
-            first, stop = self.nights.within(year)
-            is_small = 0 < self.decided[first:stop].sum() <= _MAX_REFIT
-            pieces += [self.nights.span(first, stop)] if is_small else self.months(first, stop)
-        return pieces
-
-    def period(self, span: Span) -> Window:
-        first, stop = self.nights.within(span)
-        if not self.decided[first:stop].any():
-            return Window(first, stop)
-        own = self._want(self.nights.span(first, stop), "period")
+    def whole(self, span: Span) -> Window:
+        """A window that is summarised in one piece, as a period is."""
+        first, stop = self.index.within(span)
+        own = (self.index.span(first, stop),) if self.decided[first:stop].any() else ()
         return Window(first, stop, own, own)
 
-    def stretch(self, first: int, stop: int, role: str = "month") -> Window:
-        blocks = tuple(
-            block for span in self.months(first, stop) for block in self._want(span, role)
-        )
-        if len(blocks) < 2:
-            return Window(first, stop, blocks, blocks)
-        own = self.nights.span(first, stop)
-        is_cheap = self.needs_fits and self.decided[first:stop].sum() <= _MAX_REFIT
-        if is_cheap or own in self.wanted:
-            return Window(first, stop, blocks, self._want(own, f"{role} to {own.last:%Y-%m}"))
+    def by_months(self, first: int, stop: int) -> Window:
+        blocks = tuple(_months(self.index, self.decided, first, stop))
+        if len(blocks) > 1:
+            own = self.index.span(first, stop)
+            is_cheap = self.needs_fits and self.decided[first:stop].sum() <= _CHEAP_ROWS
+            if is_cheap or own in self.fitted_anyway:
+                return Window(first, stop, blocks, (own,))
         return Window(first, stop, blocks, blocks)
 
     def year_to(self, night: int) -> Window:
-        """The 12 whole months that end with `night`'s, from summaries that are already wanted."""
-        first = int(self.nights.trailing[night])
-        _, stop = self.nights.within(period_of(self.nights.date(night), "month"))
-        blocks = tuple(month for month in self.months(first, stop) if month in self.wanted)
-        return Window(first, stop, blocks, blocks)
+        """The 12 whole months that end with `night`'s, as the interim analyses summarise them."""
+        _, stop = self.index.within(period_of(self.index.date(night), "month"))
+        window = self.by_months(int(self.index.trailing[night]), stop)
+        return window._replace(fitted=window.blocks)
 
-    def looks(self, is_month_over: bool) -> list[Look]:
-        """The trailing 12 months and the last month alone, at each night that ends a month.
-
-        A new monitor's first weeks and a night that brings a batch are looked at without waiting.
-        """
-        nights, looks = self.nights, []
-        months = nights.days.astype("datetime64[D]").astype("datetime64[M]")
+    def interim_analyses(self, is_month_over: bool) -> list[InterimAnalysis]:
+        """At each night that ends a month or brings a batch, and in the first weeks."""
+        index = self.index
+        months = index.days.astype("datetime64[D]").astype("datetime64[M]")
         ends_month = np.append(months[1:] != months[:-1], is_month_over)
-        is_early = np.isin(nights.all, _EARLY_NIGHTS)
-        for night in np.flatnonzero(ends_month | nights.is_batch | is_early).tolist():
-            role = "month" if ends_month[night] else f"to {nights.date(night)}"
-            month = int(np.searchsorted(months, months[night]))
-            looks.append(
-                (
-                    self.stretch(int(nights.trailing[night]), night + 1, role),
-                    self.stretch(month, night + 1, role),
-                )
+        is_due = ends_month | index.is_batch | np.isin(index.all, _EARLY_NIGHTS)
+        return [
+            InterimAnalysis(
+                self.by_months(int(index.trailing[night]), night + 1),
+                self.by_months(int(np.searchsorted(months, months[night])), night + 1),
             )
-        return looks
+            for night in np.flatnonzero(is_due).tolist()
+        ]
 
-    def _want(self, span: Span, role: str) -> tuple[Span, ...]:
-        self.wanted.setdefault(span, role)
-        return (span,)
+
+def _months(index: DayIndex, decided: Floats, first: int, stop: int) -> list[Span]:
+    """The parts of calendar months that these nights' decisions fall in."""
+    if first >= stop:
+        return []
+    whole = periods_in(index.span(first, stop), "month")
+    bounds = (np.clip(index.within(month), first, stop) for month in whole)
+    return [index.span(*each) for each in bounds if decided[slice(*each)].any()]

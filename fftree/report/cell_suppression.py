@@ -1,8 +1,8 @@
-"""Which cells of a table of people to withhold.
+"""Cell suppression: which cells of a table of people to withhold.
 
 A cell with 1 to 10 people is withheld. So is one more in every line of cells whose total would
-give it away, which may in turn call for one more in a crossing line, and so on until no small
-cell can be solved for.
+give it away (complementary suppression), which may in turn call for one more in a crossing line,
+and so on until no small cell can be solved for.
 """
 
 from collections.abc import Sequence
@@ -12,16 +12,15 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from fftree.privacy import SMALL_CELL, coarse
+from fftree.stats.arrays import Flags
 
-Mask = NDArray[np.bool_]
 
-
-def is_small(people: ArrayLike) -> Mask:
+def is_small(people: ArrayLike) -> Flags:
     count = np.asarray(people, dtype=float)
     return (count > 0) & (count < SMALL_CELL)
 
 
-def has_small(counts: ArrayLike) -> Mask:
+def has_small(counts: ArrayLike) -> Flags:
     """For each row of a table of counts, whether any of them is small."""
     return np.asarray(is_small(counts).any(axis=1))
 
@@ -33,26 +32,26 @@ def lines_by(frame: pd.DataFrame, *keys: str) -> NDArray[np.intp]:
     return np.asarray(frame.groupby(list(keys), sort=False, dropna=False).ngroup(), np.intp)
 
 
-def protect(
-    withheld: Mask,
+def suppress(
+    withheld: Flags,
     people: ArrayLike,
     lines: Sequence[NDArray[np.intp]],
     *,
     rate: ArrayLike = np.nan,
-    worth: ArrayLike = 0,
+    cost: ArrayLike = 0,
     tables: NDArray[np.intp] | None = None,
     exact: Sequence[NDArray[np.intp]] = (),
-) -> Mask:
+) -> Flags:
     """`withheld`, and as few more cells as keep the totals of `lines` from revealing any.
 
     Each of `lines` gives every cell's line, or -1 where it is in none. A further cell is the one
-    of least `worth`, then with the fewest people. `rate` is the share that the cells report.
+    of least `cost`, then with the fewest people. `rate` is the share that the cells report.
     Where lines cross, `tables` says which cells to check against all `exact` lines at once:
     those that leave no rest. A combination of the others would be a false equation.
     """
     count = np.nan_to_num(np.asarray(people, dtype=float))
     events = count * np.asarray(rate, dtype=float)
-    cheapest_first = np.lexsort((count, np.broadcast_to(worth, count.shape)))
+    cheapest_first = np.lexsort((count, np.broadcast_to(cost, count.shape)))
     secret, withheld = withheld, withheld.copy()
     while True:
         before = withheld.sum()
@@ -67,12 +66,12 @@ def protect(
                 cells = usable[places]
                 if secret[cells].any():
                     crossing = [line[cells] for line in exact]
-                    withheld[cells] |= _cover(crossing, withheld[cells], secret[cells])
+                    withheld[cells] |= _complementary_cell(crossing, withheld[cells], secret[cells])
         if withheld.sum() == before:
             return withheld
 
 
-def _cover(lines: Sequence[NDArray[np.intp]], withheld: Mask, secret: Mask) -> Mask:
+def _complementary_cell(lines: Sequence[NDArray[np.intp]], withheld: Flags, secret: Flags) -> Flags:
     """If totals in combination give a secret cell away: the first shown cell that this takes."""
     sums = np.vstack([line == np.unique(line[line >= 0])[:, None] for line in lines]).astype(float)
     # Row i: the combination of totals that comes closest to isolating the i-th withheld cell.
@@ -83,8 +82,8 @@ def _cover(lines: Sequence[NDArray[np.intp]], withheld: Mask, secret: Mask) -> M
 
 
 def _is_revealing(
-    line: NDArray[np.intp], withheld: Mask, count: NDArray[np.float64], events: NDArray[np.float64]
-) -> Mask:
+    line: NDArray[np.intp], withheld: Flags, count: NDArray[np.float64], events: NDArray[np.float64]
+) -> Flags:
     """For each cell: whether its line's total, less the cells shown, gives a withheld one away."""
     slot = line + 1
 
@@ -97,7 +96,7 @@ def _is_revealing(
     return np.asarray((line >= 0) & ((cells == 1) | (is_small(people) & is_alike)))
 
 
-def about(people: ArrayLike) -> NDArray[np.float64]:
+def rounded_counts(people: ArrayLike) -> NDArray[np.float64]:
     """Coarse counts, and NaN for small ones."""
     count = np.asarray(people, dtype=float)
     return np.where(is_small(np.abs(count)), np.nan, coarse(count))

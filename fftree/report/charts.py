@@ -7,8 +7,9 @@ from datetime import date
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from fftree.metrics.registry import METRICS
+from fftree.metrics.definition import GapMetric
 from fftree.periods import PeriodKind
+from fftree.wording import period_name
 
 # A row of a DataFrame, from `itertuples`.
 Row = Any
@@ -60,9 +61,9 @@ class Scale:
         ]
 
 
-def metric_scale(metric: str, rows: Sequence[Row]) -> Scale:
+def metric_scale(metric: GapMetric, rows: Sequence[Row]) -> Scale:
     """A scale for comparisons. The wide intervals of small groups may run off it."""
-    parity = METRICS[metric].parity
+    parity = metric.parity
     firm = [row for row in rows if row.status != "too_few"] or rows
     limits = [parity, *(limit for row in rows[:1] for limit in thresholds(metric, row.threshold))]
     core = [v for v in (*limits, *(row.value for row in firm)) if math.isfinite(v)]
@@ -74,16 +75,16 @@ def metric_scale(metric: str, rows: Sequence[Row]) -> Scale:
     return Scale.around([*core, *ends, *margins])
 
 
-def thresholds(metric: str, threshold: float) -> list[float]:
+def thresholds(metric: GapMetric, threshold: float) -> list[float]:
     if math.isnan(threshold):
         return []
-    return [-abs(threshold), abs(threshold)] if METRICS[metric].worse == "either" else [threshold]
+    return [-abs(threshold), abs(threshold)] if metric.worse == "either" else [threshold]
 
 
-def zones(metric: str, threshold: float, scale: Scale) -> list[tuple[float, float, float]]:
+def zones(metric: GapMetric, threshold: float, scale: Scale) -> list[tuple[float, float, float]]:
     """Each stretch past a threshold, as positions: its start, its length and the threshold."""
     edges = [(limit, scale.at(limit)) for limit in thresholds(metric, threshold)]
-    is_lower = METRICS[metric].worse == "lower"
+    is_lower = metric.worse == "lower"
     return [
         (0, at, at) if is_lower or limit < 0 else (at, round(100 - at, 1), at)
         for limit, at in edges
@@ -121,7 +122,10 @@ class Timeline:
         self.width = 100 / len(firsts)
         every = math.ceil(len(firsts) / _MOST_DATES)
         shown = range(every // 2, len(firsts) - every // 3, every)
-        self.ticks = [Tick(self.middle(slot), _short_name(firsts[slot], kind)) for slot in shown]
+        self.ticks = [
+            Tick(self.middle(slot), period_name(firsts[slot], kind, is_short=True))
+            for slot in shown
+        ]
 
     def middle(self, slot: int) -> float:
         return round((slot + 0.5) * self.width, 1)
@@ -132,17 +136,9 @@ class Timeline:
         return round((earlier - 1) * self.width, 1) if earlier else None
 
 
-def _short_name(first: date, kind: PeriodKind) -> str:
-    if kind in ("day", "week"):
-        return f"{first.day} {first:%b %Y}"
-    return {
-        "month": f"{first:%b %Y}",
-        "quarter": f"Q{(first.month + 2) // 3} {first.year}",
-        "year": str(first.year),
-    }[kind]
-
-
-def trend(metric: str, rows: Sequence[Row], timeline: Timeline, starts: Iterable[str]) -> Trend:
+def trend(
+    metric: GapMetric, rows: Sequence[Row], timeline: Timeline, starts: Iterable[str]
+) -> Trend:
     """A period without a value is a break in the line. One with too few people is a lone dot."""
     scale = metric_scale(metric, rows)
     known = [(timeline.slots[row.period], row) for row in rows if math.isfinite(row.value)]
@@ -165,14 +161,14 @@ def trend(metric: str, rows: Sequence[Row], timeline: Timeline, starts: Iterable
     threshold = rows[0].threshold
     places = {timeline.start_of(day) for day in starts}
     return Trend(
-        metric,
+        metric.name,
         threshold,
         "".join(line),
         "".join(band),
         dots,
         zones(metric, threshold, scale),
-        scale.at(METRICS[metric].parity),
-        scale.ticks(METRICS[metric].unit),
+        scale.at(metric.parity),
+        scale.ticks(metric.unit),
         timeline.ticks,
         sorted(at for at in places if at is not None),
     )
@@ -197,9 +193,9 @@ class Intervals:
     zones: list[tuple[float, float, float]]
 
 
-def intervals(metric: str, rows: Sequence[Row]) -> Intervals:
+def intervals(metric: GapMetric, rows: Sequence[Row]) -> Intervals:
     around = metric_scale(metric, rows)
     # A ratio's upper end can be all but endless.
     ends = (end for row in rows for end in (row.low, min(row.high, 2 * around.high)))
     scale = Scale.around([around.low, around.high, *ends, *(row.value for row in rows)])
-    return Intervals(metric, rows, scale, zones(metric, rows[0].threshold, scale))
+    return Intervals(metric.name, rows, scale, zones(metric, rows[0].threshold, scale))

@@ -8,11 +8,15 @@ from datetime import date
 import pandas as pd
 
 from fftree.config.data import UNKNOWN
-from fftree.metrics.registry import DECISION_RATIOS, METRICS, STATUSES
-from fftree.periods import PeriodKind, Span, period_name, periods_in
+from fftree.metrics.definition import Disparity
+from fftree.metrics.registry import DECISIONS, Registry
+from fftree.metrics.threshold_test import STATUSES
+from fftree.metrics.window_stats import APPROVAL_RATE
+from fftree.periods import Span, periods_in
 from fftree.report import charts
 from fftree.report.charts import Row
 from fftree.results.measurement import Measurement
+from fftree.wording import period_name
 
 Key = tuple[str, str]  # attribute, group
 
@@ -24,7 +28,6 @@ _MOST_SEGMENT_ROWS = 300
 _MOST_IN_OVERVIEW = 6
 
 _RANK = {status: rank for rank, status in enumerate(STATUSES)}
-_RATE = "approval_rate"
 _KEY = ("attribute", "group")
 
 
@@ -47,7 +50,7 @@ class Standing:
 
     @property
     def rate(self) -> Row:
-        return self.metrics[_RATE]
+        return self.metrics[APPROVAL_RATE]
 
     @property
     def key(self) -> Key:
@@ -71,7 +74,7 @@ class Standing:
 def standings(table: pd.DataFrame, *within: str) -> list[Standing]:
     found = rows_by(table, *within, "attribute", "group").values()
     every = (Standing({row.metric: row for row in rows}) for rows in found)
-    return sorted((one for one in every if _RATE in one.metrics), key=lambda one: one.order)
+    return sorted((one for one in every if APPROVAL_RATE in one.metrics), key=lambda one: one.order)
 
 
 @dataclass(frozen=True)
@@ -82,11 +85,11 @@ class Grid:
     notes: dict[str, int]  # a reason behind some cells: its footnote's number
 
 
-def grid(overall: pd.DataFrame, groups: Sequence[Standing]) -> Grid:
+def grid(registry: Registry, overall: pd.DataFrame, groups: Sequence[Standing]) -> Grid:
     columns, unmeasured, notes = {}, defaultdict(list), dict[str, int]()
     by_metric = rows_by(overall, "metric")
-    for name, metric in METRICS.items():
-        rows = by_metric.get((name,)) if metric.is_tested else None
+    for name in registry.disparities:
+        rows = by_metric.get((name,))
         if rows and all(row.status == "not_measurable" for row in rows):
             unmeasured[rows[0].reason].append(name)
         elif rows:
@@ -121,9 +124,11 @@ class Trends:
     is_shortened: bool  # there are periods before `span`
 
 
-def trends(measurement: Measurement, groups: Sequence[Standing], kind: PeriodKind) -> Trends | None:
+def trends(
+    registry: Registry, measurement: Measurement, groups: Sequence[Standing]
+) -> Trends | None:
     """None where there is one period only."""
-    metrics, found = measurement.metrics, measurement.findings
+    metrics, found, kind = measurement.metrics, measurement.findings, registry.config.period
     first = date.fromisoformat(metrics["period"].min())
     periods = periods_in(Span(first, measurement.as_of), kind)
     if metrics["period"].nunique() == 1:
@@ -132,18 +137,22 @@ def trends(measurement: Measurement, groups: Sequence[Standing], kind: PeriodKin
     compared = [group for group in groups if not group.is_reference]
     compared.sort(key=lambda group: group.key not in findings)
     chosen = {group.key: group for group in compared[:_MOST_PANELS]}
-    drawn = {key: _metrics_to_draw(findings.get(key, [])) for key in chosen}
+    always = [metric.name for metric in registry.tracks[DECISIONS]]
+    drawn = {
+        key: list(dict.fromkeys([*always, *(finding.metric for finding in findings.get(key, []))]))
+        for key in chosen
+    }
     most = min(_MOST_POINTS // max(sum(map(len, drawn.values())), 1), _MOST_PERIODS)
     timeline = charts.Timeline([period.first for period in periods[-most:]], kind)
 
     recent = metrics[metrics["period"] >= timeline.firsts[0].isoformat()]
-    recent = recent[recent["metric"].isin({_RATE}.union(*drawn.values()))]
+    recent = recent[recent["metric"].isin({APPROVAL_RATE}.union(*drawn.values()))]
     recent = recent[pd.MultiIndex.from_frame(recent[list(_KEY)]).isin(list(chosen))]
     series = rows_by(recent.sort_values("period", kind="stable"), *_KEY, "metric")
     names = {first.isoformat(): period_name(first, kind) for first in timeline.firsts}
     panels, too_small = {}, []
     for key, group in chosen.items():
-        rows = {m: series[*key, m] for m in (_RATE, *drawn[key]) if (*key, m) in series}
+        rows = {m: series[*key, m] for m in (APPROVAL_RATE, *drawn[key]) if (*key, m) in series}
         lines = {m: rows[m] for m in drawn[key] if any(r.value == r.value for r in rows.get(m, []))}
         if not lines:
             too_small.append(key)
@@ -154,8 +163,10 @@ def trends(measurement: Measurement, groups: Sequence[Standing], kind: PeriodKin
         panels[key] = Panel(
             group,
             {
-                m: charts.trend(m, lines[m], timeline, _starts(findings.get(key, []), m))
-                for m in lines
+                m.name: charts.trend(
+                    m, lines[m.name], timeline, _starts(registry, findings.get(key, []), m)
+                )
+                for m in map(registry.disparities.__getitem__, lines)
             },
             [(names[period], by_period[period]) for period in sorted(by_period, reverse=True)],
             key in findings,
@@ -164,28 +175,28 @@ def trends(measurement: Measurement, groups: Sequence[Standing], kind: PeriodKin
     return Trends(panels, too_small, len(compared) - len(chosen), span, most < len(periods))
 
 
-def _metrics_to_draw(findings: Sequence[Row]) -> list[str]:
-    return list(dict.fromkeys([*DECISION_RATIOS, *(finding.metric for finding in findings)]))
+def _starts(registry: Registry, findings: Sequence[Row], metric: Disparity) -> list[str]:
+    return [
+        each.since for each in findings if registry.disparities[each.metric].track == metric.track
+    ]
 
 
-def _starts(findings: Sequence[Row], metric: str) -> list[str]:
-    family = METRICS[metric].family
-    return [finding.since for finding in findings if METRICS[finding.metric].family == family]
-
-
-def unfound_gap(overall: pd.DataFrame) -> Row | None:
+def unfound_gap(registry: Registry, overall: pd.DataFrame) -> Row | None:
     """The result to draw where one needs review and no finding is open."""
-    is_tested = overall["metric"].isin([name for name in METRICS if METRICS[name].is_tested])
-    rows = rows_of(overall[is_tested & (overall["status"] == "review") & overall["value"].notna()])
+    tested = registry.disparities
+    is_review = overall["metric"].isin(tested) & (overall["status"] == "review")
+    rows = rows_of(overall[is_review & overall["value"].notna()])
     return min(
-        rows, key=lambda r: (r.group == UNKNOWN, r.metric not in DECISION_RATIOS), default=None
+        rows, key=lambda r: (r.group == UNKNOWN, tested[r.metric].track != DECISIONS), default=None
     )
 
 
-def overview(overall: pd.DataFrame, finding: Row | None) -> charts.Intervals | None:
+def overview(
+    registry: Registry, overall: pd.DataFrame, finding: Row | None
+) -> charts.Intervals | None:
     """A gap's group among its attribute's, or else the groups that could hide the most."""
-    metric = finding.metric if finding else DECISION_RATIOS[0]
-    rows = rows_of(overall[(overall["metric"] == metric) & overall["value"].notna()])
+    metric = registry.disparities[finding.metric if finding else "adverse_impact_ratio"]
+    rows = rows_of(overall[(overall["metric"] == metric.name) & overall["value"].notna()])
     if finding:
         rows = [row for row in rows if row.attribute == finding.attribute]
         rows.sort(key=lambda row: (row.group != finding.group, _RANK[row.status]))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fftree.report.charts import Row, Scale
 from fftree.report.comparisons import Key, rows_by, rows_of
-from fftree.results.explanation import Alternatives, Comparison, Node, Surrogate
+from fftree.results.explanation import Alternatives, Comparison, Surrogate, SurrogateNode
 
 _MOST_WATERFALLS = 20
 _MOST_GAP_COLUMNS = 3
@@ -56,10 +56,10 @@ class Drawing:
     gaps: dict[tuple[int, str, str], Row]  # by leaf, attribute and group
 
     @property
-    def leaves(self) -> list[Node]:
+    def leaves(self) -> list[SurrogateNode]:
         return [node for node in self.tree.nodes if not node.children]
 
-    def children(self, node: Node) -> list[Node]:
+    def children(self, node: SurrogateNode) -> list[SurrogateNode]:
         return [self.tree.nodes[child] for child in node.children]
 
     @cached_property
@@ -68,7 +68,7 @@ class Drawing:
         times = Counter(group for node in self.tree.nodes for group in node.checked_for)
         return {group: number for number, (group, _) in enumerate(times.most_common(), 1)}
 
-    def checks(self, node: Node) -> str:
+    def checks(self, node: SurrogateNode) -> str:
         """The numbers of the groups that a node's split was checked for, such as "1–5, 8"."""
         numbers = enumerate(sorted(self.checked_groups[group] for group in node.checked_for))
         runs = ([n for _, n in run] for _, run in groupby(numbers, lambda pair: pair[1] - pair[0]))

@@ -1,4 +1,4 @@
-"""Numbers, dates and names as the pages spell them. Templates call these as filters."""
+"""Numbers, dates and names as the pages show them. Templates call these as filters."""
 
 import math
 from datetime import UTC, date, datetime
@@ -6,12 +6,12 @@ from datetime import UTC, date, datetime
 from jinja2 import pass_context
 from jinja2.runtime import Context
 
+from fftree import wording
 from fftree.config.data import UNKNOWN
-from fftree.findings import sentences as wording
-from fftree.metrics.registry import DATA_CHECKS, METRICS
-from fftree.periods import Span, day_name
-from fftree.phrases import counted
+from fftree.findings.finding import DATA_CHECKS
+from fftree.periods import Span
 from fftree.privacy import SMALL_CELL
+from fftree.wording import capitalised, counted, day_name, span_name
 
 NONE = "–"
 
@@ -19,19 +19,18 @@ NONE = "–"
 def _signed(text: str) -> str:
     """A true minus sign, and no sign on zero."""
     digits = text.lstrip("+-")
-    return digits if not digits.split()[0].strip("0.") else text.replace("-", "−")
+    return digits if not digits.strip("0.") else text.replace("-", "−")
 
 
-def figure(value: float, metric: str, is_rounded: bool = False) -> str:
+@pass_context
+def figure(context: Context, value: float, metric: str, is_rounded: bool = False) -> str:
     """A metric's value, with no more digits than a rounded one has."""
-    if math.isnan(value):
-        return NONE
-    unit = METRICS[metric].unit
-    if unit == "rate":
-        return percent(value, is_rounded)
-    if unit == "points":
-        return points(value, is_rounded)
-    return _signed(METRICS[metric].show(value))
+    unit = context["registry"][metric].unit
+    if unit in ("rate", "points"):
+        return (percent if unit == "rate" else points)(value, is_rounded)
+    amount = ",.0f" if abs(value) >= 1000 else ".4g"
+    form = {"ratio": ".2f", "people": ",.0f", "deviations": "+.2f", "amount": amount}[unit]
+    return NONE if math.isnan(value) else _signed(f"{value:{form}}")
 
 
 def percent(share: float, is_rounded: bool = False) -> str:
@@ -69,19 +68,6 @@ def moment(value: str) -> str:
     return f"{day_name(time)}, {time:%H:%M} UTC"
 
 
-def span_name(span: Span, has_days: bool) -> str:
-    """A span in the fewest words: "2025", "March 2026" or "3 March to 9 April 2026"."""
-    first, last = span
-    is_whole_months = first.day == 1 and date.fromordinal(last.toordinal() + 1).day == 1
-    if not has_days or (is_whole_months and (first.month, last.month) == (1, 12)):
-        start, end = str(first.year), str(last.year)
-    elif is_whole_months:
-        start, end = f"{first:%B %Y}", f"{last:%B %Y}"
-    else:
-        start, end = day_name(first), day_name(last)
-    return end if start == end else f"{start.removesuffix(f' {last.year}')} to {end}"
-
-
 @pass_context
 def days(context: Context, span: Span) -> str:
     return span_name(span, context["has_days"])
@@ -93,8 +79,10 @@ def when(context: Context, value: date | str) -> str:
     return day(value) if context["has_days"] else str(value)[:4]
 
 
-def metric_label(name: str) -> str:
-    return METRICS[name].label if name in METRICS else DATA_CHECKS.get(name, name)
+@pass_context
+def metric_label(context: Context, name: str) -> str:
+    metric = context["registry"].get(name)
+    return metric.label if metric else DATA_CHECKS.get(name, name)
 
 
 def who(group: str, attribute: str) -> str:
@@ -106,16 +94,10 @@ def applicants(group: str, attribute: str) -> str:
     return wording.applicants(attribute, group)
 
 
-def subject(group: str, attribute: str) -> str:
-    """A group as a heading, in the words of the findings' summaries."""
-    words = applicants(group, attribute)
-    return words[0].upper() + words[1:]
-
-
 FILTERS = {
     function.__name__: function
     for function in (
         *(figure, percent, points, ratio, number, people, counted),
-        *(day, moment, days, when, metric_label, who, applicants, subject),
+        *(day, moment, days, when, metric_label, who, applicants, capitalised),
     )
 }

@@ -1,20 +1,14 @@
 """manifest.json: what a report was made from, which is enough to make it again."""
 
-import hashlib
-import json
 import platform
-from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fftree.config import MonitorConfig
-from fftree.results.audit import Audit
+from fftree.report.site import IndexEntry
 from fftree.results.loading import Quality
-
-if TYPE_CHECKING:
-    from fftree.report.site import Entry
-    from fftree.warehouse import History
+from fftree.scope import Scope
 
 FORMAT = 1
 
@@ -26,33 +20,27 @@ _ROW_FATES = ("rows", "decided", "ignored", "rejected", "superseded", "updates")
 
 
 def describe(
-    history: "History", entry: "Entry", quality: Quality, audit: Audit | None
+    config: MonitorConfig, scope: Scope, entry: IndexEntry, quality: Quality
 ) -> dict[str, Any]:
     """The manifest without the hashes of the report's files, which come last."""
-    snapshots, baseline = quality.snapshots, audit.baseline if audit else None
+    snapshots, baseline = quality.snapshots, scope.baseline
     return {
         "format": FORMAT,
         "kind": entry.kind,
-        "monitor": history.config.name,
+        "monitor": config.name,
         "report": entry.name,
         "published_at": entry.published_at,
         "status": entry.status,
         "as_of": entry.as_of,
-        "since": audit.span.first.isoformat() if audit else None,
+        "since": scope.span.first.isoformat() if scope.is_audit else None,
         "known_at": entry.known_at,
-        "where": {column: list(values) for column, values in (history.where or {}).items()},
+        "where": {column: list(values) for column, values in scope.where.items()},
         "baseline": [day.isoformat() for day in baseline] if baseline else None,
-        "configuration": _configuration(history.config),
+        "configuration": _configuration(config),
         "inputs": snapshots[["name", "sha256", "state"]].fillna("").to_dict("records"),
         "rows": {fate: int(snapshots[fate].sum()) for fate in _ROW_FATES},
         "versions": versions(),
     }
-
-
-def seal(manifest: Mapping[str, Any], files: Mapping[str, bytes]) -> bytes:
-    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    sealed = {**manifest, "files": {**manifest.get("files", {}), **hashes}}
-    return json.dumps(sealed, indent=1, ensure_ascii=False).encode()
 
 
 def _configuration(config: MonitorConfig) -> dict[str, Any]:

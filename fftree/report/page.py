@@ -6,62 +6,65 @@ from functools import partial
 from typing import Any
 
 from fftree.config import MonitorConfig
-from fftree.periods import period_name
+from fftree.metrics.registry import Registry
 from fftree.report import comparisons, explanations, stories
 from fftree.report.comparisons import rows_by, rows_of
-from fftree.report.disclosure import Disclosed
 from fftree.report.render import render
-from fftree.report.site import Entry
+from fftree.report.site import IndexEntry
+from fftree.results.analysis import Analysis
 from fftree.results.drift import DriftPage
+from fftree.wording import capitalised, period_name
 
 
 @dataclass(frozen=True)
-class Setting:
+class PageFacts:
     """What the page says of itself, beside the results."""
 
     config: MonitorConfig
-    entry: Entry
-    previous: Entry | None  # the latest report before this one
+    entry: IndexEntry
+    previous: IndexEntry | None  # the latest report before this one
     is_latest: bool
     has_days: bool  # False where the data gives years only
     manifest: dict[str, Any]
     tables: Collection[str]
 
 
-def main_page(shown: Disclosed, evidently: DriftPage, setting: Setting) -> bytes:
-    measurement, explanation, previous = shown.measurement, shown.explanation, setting.previous
+def main_page(shown: Analysis, evidently: DriftPage, facts: PageFacts) -> bytes:
+    """`shown` has passed the privacy gate."""
+    measurement, explanation, previous = shown.measurement, shown.explanation, facts.previous
+    registry = Registry(facts.config)
     open_before = previous.open_findings if previous else []
     findings = stories.tell(
         measurement.findings,
         explanation.finding_causes,
-        open_before if setting.is_latest else None,
-        setting.config,
+        open_before if facts.is_latest else None,
     )
     groups = comparisons.standings(measurement.overall)
     compared = [group.key for group in groups if not group.is_reference]
     told = [story.key for story in findings.stories if story.key in compared]
     worst_first = list(dict.fromkeys(told + compared))
-    trends = comparisons.trends(measurement, groups, setting.config.period)
+    trends = comparisons.trends(registry, measurement, groups)
     gap = (
         findings.stories[0].lead
         if findings.stories
-        else comparisons.unfound_gap(measurement.overall)
+        else comparisons.unfound_gap(registry, measurement.overall)
     )
     alternatives = explanation.alternatives
-    period = period_name(measurement.period.first, setting.config.period)
+    period = period_name(measurement.period.first, facts.config.period)
     return render(
         "report.html",
-        **vars(setting),
+        **vars(facts),
         **vars(shown),
-        monitor=setting.config.name,
-        period=period[0].upper() + period[1:],
+        monitor=facts.config.name,
+        period=capitalised(period),
+        registry=registry,
         evidently=evidently,
         findings=findings,
         worst_first=worst_first,
-        grid=comparisons.grid(measurement.overall, groups),
+        grid=comparisons.grid(registry, measurement.overall, groups),
         trends=trends,
         gap=gap,
-        overview=comparisons.overview(measurement.overall, gap),
+        overview=comparisons.overview(registry, measurement.overall, gap),
         segments=comparisons.segments(measurement),
         waterfalls=explanations.waterfalls(explanation.comparison, worst_first),
         faithful=explanations.drawing(explanation.faithful, worst_first),

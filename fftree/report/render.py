@@ -4,7 +4,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fftree.metrics.registry import METRICS, STATUSES
+from fftree.metrics.threshold_test import STATUSES
 from fftree.report.filters import FILTERS
 
 
@@ -24,5 +24,5 @@ def _environment() -> Environment:
     )
     environment.filters.update(FILTERS)
     environment.tests["known"] = lambda value: value == value  # NaN and NaT differ from themselves
-    environment.globals.update(METRICS=METRICS, STATUSES=STATUSES)
+    environment.globals.update(STATUSES=STATUSES)
     return environment

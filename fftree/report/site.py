@@ -4,6 +4,7 @@ Every report's folder lies at the same depth as `latest`, so one page serves at 
 The folders are the only record: the index is rebuilt from them, and so mends itself after a crash.
 """
 
+import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -11,11 +12,12 @@ from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from fftree.config import MonitorConfig
-from fftree.report import atomic, manifest
+from fftree.report import atomic
 from fftree.report.render import render
-from fftree.results.publication import ReportKind
+from fftree.scope import RunKind
 
 LATEST = "latest"
 INDEX = "index.html"
@@ -31,11 +33,11 @@ _NOTE_BYTES = 100_000
 
 
 @dataclass(frozen=True)
-class Entry:
+class IndexEntry:
     """A report's line in the index, kept as its summary.json. Dates are ISO text."""
 
     name: str
-    kind: ReportKind
+    kind: RunKind
     as_of: str
     known_at: int
     published_at: str
@@ -50,7 +52,7 @@ class Entry:
         return json.dumps(asdict(self), indent=1).encode()
 
     @classmethod
-    def read(cls, path: Path) -> "Entry":
+    def read(cls, path: Path) -> "IndexEntry":
         stored = json.loads(path.read_bytes())
         return cls(**{field.name: stored[field.name] for field in fields(cls)})
 
@@ -61,23 +63,23 @@ class Site:
         self.monitor = config.name
         self._settings = config.report
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[IndexEntry]:
         """Every report, newest first. A copy that someone left in the folder is not one."""
-        found = ((path, Entry.read(path)) for path in self.folder.glob(f"[0-9]*/{SUMMARY}"))
+        found = ((path, IndexEntry.read(path)) for path in self.folder.glob(f"[0-9]*/{SUMMARY}"))
         entries = [entry for path, entry in found if path.parent.name == entry.name]
         return sorted(entries, key=lambda entry: entry.published_at, reverse=True)
 
-    def latest(self) -> Entry | None:
+    def latest(self) -> IndexEntry | None:
         path = self.folder / LATEST / SUMMARY
-        return Entry.read(path) if path.exists() else None
+        return IndexEntry.read(path) if path.exists() else None
 
-    def free_name(self, kind: ReportKind, as_of: str, now: datetime) -> str:
+    def free_name(self, kind: RunKind, as_of: str, now: datetime) -> str:
         """With the time in it, so that no copy elsewhere is replaced after a fresh start."""
         stem = f"{as_of}-{kind}-{now:%Y%m%dT%H%M%SZ}"
         names = (f"{stem}-{n}" if n > 1 else stem for n in count(1))
         return next(name for name in names if not (self.folder / name).exists())
 
-    def add(self, entry: Entry, files: Mapping[str, bytes], *, is_latest: bool) -> None:
+    def add(self, entry: IndexEntry, files: Mapping[str, bytes], *, is_latest: bool) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         atomic.clear_unfinished(self.folder)
         files = {**files, SUMMARY: entry.to_json()}
@@ -92,7 +94,7 @@ class Site:
         files = atomic.read_folder(self.folder / LATEST)
         notice = render("notice.html", failure=failure)
         files[INDEX] = _NOTICE.sub(lambda _: notice, files[INDEX], count=1)
-        files[MANIFEST] = manifest.seal(json.loads(files[MANIFEST]), {INDEX: files[INDEX]})
+        files[MANIFEST] = seal(json.loads(files[MANIFEST]), {INDEX: files[INDEX]})
         atomic.write_folder(self.folder / LATEST, {**files, _FAILURE: json.dumps(failure).encode()})
         self._write_index()
 
@@ -108,7 +110,7 @@ class Site:
         )
         atomic.write_file(self.folder / INDEX, page)
 
-    def _thin(self, entries: Sequence[Entry]) -> set[str]:
+    def _thin(self, entries: Sequence[IndexEntry]) -> set[str]:
         """Bound the cost of old reports, and name those of which only the manifest is left.
 
         A note takes the place of each page that goes, so that no link ever breaks.
@@ -132,7 +134,14 @@ class Site:
         return render("note.html", monitor=self.monitor, about=about)
 
 
-def _landmarks(nightly: Sequence[Entry]) -> set[str]:
+def seal(manifest: Mapping[str, Any], files: Mapping[str, bytes]) -> bytes:
+    """The manifest with the hash of each of these files."""
+    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    sealed = {**manifest, "files": {**manifest.get("files", {}), **hashes}}
+    return json.dumps(sealed, indent=1, ensure_ascii=False).encode()
+
+
+def _landmarks(nightly: Sequence[IndexEntry]) -> set[str]:
     """Reports kept for good: each month's last, and each that opened or resolved a finding."""
     last_of_month: dict[str, str] = {}
     turning_points = set()

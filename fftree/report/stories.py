@@ -5,9 +5,6 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from fftree.config import MonitorConfig
-from fftree.config.data import UNKNOWN
-from fftree.metrics.registry import DECISION_RATIOS
 from fftree.report.charts import Row
 from fftree.report.comparisons import Key, rows_of
 
@@ -55,7 +52,6 @@ def tell(
     findings: pd.DataFrame,
     causes: pd.DataFrame,
     open_before: Collection[str] | None,
-    config: MonitorConfig,
 ) -> Findings:
     """`open_before` is what the last report listed as open; None where nothing can be new.
 
@@ -68,7 +64,8 @@ def tell(
         is_acknowledged=(findings["acknowledged_by"] != "") & (findings["lapsed_on"] == ""),
         why=findings["id"].map(dict(zip(causes["id"], causes["sentence"], strict=True))).fillna(""),
     )
-    worst_first = sorted(rows_of(table[is_open]), key=lambda row: _weight(row, config))
+    # The table has the weightiest first. What somebody has seen already can wait.
+    worst_first = sorted(rows_of(table[is_open]), key=lambda row: row.is_acknowledged)
     stories: dict[Key, Story] = {}
     for row in (row for row in worst_first if row.kind != "data"):
         stories.setdefault((row.attribute, row.group), Story([])).findings.append(row)
@@ -78,19 +75,4 @@ def tell(
         rows_of(table[~is_open].sort_values("resolved_on", ascending=False)),
         int(table["is_new"].sum()),
         int((was_open & ~is_open).sum()),
-    )
-
-
-def _weight(finding: Row, config: MonitorConfig) -> tuple[float, ...]:
-    """Lowest for what most needs the reader: a named group's approvals, then the most people."""
-    attribute = config.sensitive.get(finding.attribute)
-    is_reference = attribute and finding.group.casefold() == str(attribute.reference).casefold()
-    return (
-        finding.is_acknowledged,
-        finding.group == UNKNOWN or bool(is_reference),
-        finding.metric not in DECISION_RATIOS,
-        # A crossed group's finding often repeats its parent's.
-        bool(attribute and attribute.intersection),
-        finding.kind != "change",
-        0 if pd.isna(finding.affected) else -finding.affected,
     )

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from fftree.report.disclosure import Disclosed
+from fftree.results.analysis import Analysis
 
 _CAUSE_COLUMNS = [
     *("period", "attribute", "group", "cause", "feature", "contribution", "low", "high"),
@@ -16,7 +16,8 @@ _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 _PLAIN_NUMBER = r"^[+\-]\d+(\.\d+)?$"
 
 
-def table_files(shown: Disclosed) -> dict[str, bytes]:
+def table_files(shown: Analysis) -> dict[str, bytes]:
+    """`shown` has passed the privacy gate."""
     measurement = shown.measurement
     tables = {
         "metrics": measurement.metrics,

@@ -2,16 +2,26 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from fftree.periods import Span
 from fftree.results.explanation import Explanation
+from fftree.results.measurement import Measurement
+from fftree.results.publication import Publication
+from fftree.results.schema import COUNT, FIGURE, INTERVAL, LABEL, PEOPLE, WHO, Schema
 
-if TYPE_CHECKING:
-    from fftree.results.measurement import Measurement
-    from fftree.results.publication import Publication
+# Where each group's gap is worst. Found on half of the rows; the figures are the other half's.
+SUBGROUPS = Schema(
+    **WHO,
+    rule=LABEL,
+    **dict.fromkeys(("people", "reference_people"), PEOPLE),
+    **dict.fromkeys(("approval_rate", "reference_rate", "gap"), FIGURE),
+    **INTERVAL,
+    gap_elsewhere=FIGURE,
+    is_confirmed=LABEL,  # worse than elsewhere, beyond chance
+)
+FILE_REVIEW_SIZES = Schema(**WHO, people=PEOPLE, pairs=COUNT)  # the people are those denied
 
 
 @dataclass(frozen=True)
@@ -21,12 +31,8 @@ class Audit:
     span: Span
     where: dict[str, tuple[str, ...]]  # column or attribute: the values kept
     baseline: Span | None  # the one asked for; Explanation.comparison has the one that was used
-    # Where each group's gap is worst. Found on half of the rows; the figures are the other half's:
-    # attribute, group, reference, rule, people, reference_people, approval_rate, reference_rate,
-    # gap, low, high, gap_elsewhere, is_confirmed (worse than elsewhere beyond chance).
-    subgroups: pd.DataFrame
-    # The size of the file-review list: attribute, group, reference, people (denied), pairs.
-    file_review: pd.DataFrame
+    subgroups: pd.DataFrame  # SUBGROUPS
+    file_review: pd.DataFrame  # FILE_REVIEW_SIZES
     reasons: dict[str, str]  # why "subgroups" or "file_review" could not be done
 
 
@@ -35,9 +41,9 @@ class AuditRun:
     """A finished audit."""
 
     audit: Audit
-    measurement: "Measurement"
+    measurement: Measurement
     explanation: Explanation
-    publication: "Publication"
+    publication: Publication
     bundle: Path  # the folder that `fftree reproduce` takes; outside reports/
     file_review: Path | None  # the CSV of paired applicants, with their ids; outside reports/
 

@@ -2,8 +2,7 @@
 
 Rates, gaps and shares run from 0 to 1, and a gap is the group's approval rate minus the
 reference's. NaN stands for a value that does not exist. Counts of people are expected counts, so
-fractions, for an attribute given as probabilities. Every `reason` is a sentence for the reader,
-and is empty when the work was done.
+fractions, for an attribute given as probabilities. A tree's figures come from held-out rows.
 """
 
 from dataclasses import dataclass
@@ -12,12 +11,129 @@ from typing import Literal
 import pandas as pd
 
 from fftree.periods import Span
+from fftree.results.schema import (
+    BASELINE_PEOPLE,
+    COUNT,
+    COVERED,
+    FIGURE,
+    INTERVAL,
+    LABEL,
+    PEOPLE,
+    SENTENCE,
+    SETTING,
+    WHO,
+    Schema,
+)
+
+Cause = Literal["mix", "rules", "unexplained"]
+RuleKind = Literal["added", "removed", "moved", "unchanged"]
+
+_BOTH_GROUPS = Schema(people=PEOPLE, reference_people=PEOPLE)
+_BOTH_SPANS = Schema(
+    people=PEOPLE,
+    baseline_people=BASELINE_PEOPLE,
+    reference_people=PEOPLE,
+    baseline_reference_people=BASELINE_PEOPLE,
+)
+_SHARES = Schema(share=FIGURE, reference_share=FIGURE)  # of each group, who reach the node
+_CAUSE = Schema(attribute=LABEL, group=LABEL, cause=LABEL, feature=LABEL)  # "" for no one feature
+
+CAUSES = Schema(period=LABEL, **_CAUSE, contribution=FIGURE, **INTERVAL, **_BOTH_SPANS)
+# A row per `change` finding. The sentence is always there, and safe to publish and send.
+FINDING_CAUSES = Schema(
+    id=LABEL, cause=LABEL, feature=LABEL, contribution=FIGURE, change=FIGURE, sentence=LABEL
+)
+GAP_CHANGES = Schema(
+    **WHO,
+    **_BOTH_SPANS,
+    **dict.fromkeys(("gap_before", "gap_after", "change"), FIGURE),
+    **INTERVAL,
+    main_cause=LABEL,  # "" where none is clear
+    main_feature=LABEL,
+    summary=SENTENCE,
+)
+# Each group's bars in drawing order, from gap_before to gap_after, with the small ones joined.
+WATERFALL = Schema(**_CAUSE, label=LABEL, contribution=FIGURE, **INTERVAL, start=FIGURE, end=FIGURE)
+RULE_GROUPS = Schema(
+    attribute=LABEL,
+    group=LABEL,
+    people=PEOPLE,
+    covered=COVERED,
+    flipped=COUNT,
+    flipped_share=FIGURE,
+)
+# The approval rate and the gap are the lender's, inside the node.
+NODE_GROUPS = Schema(
+    node=SETTING, **WHO, **_BOTH_GROUPS, approval_rate=FIGURE, gap=FIGURE, **_SHARES
+)
+TREE_GROUPS = Schema(
+    **WHO,
+    people=PEOPLE,
+    **dict.fromkeys(("lender_rate", "lender_gap", "lender_ratio", "rate", "gap", "ratio"), FIGURE),
+    gains=COUNT,  # newly approved by the tree
+    loses=COUNT,
+)
+ALTERNATIVE_GROUPS = Schema(alternative=SETTING, **TREE_GROUPS)
+CARRIED_GROUPS = Schema(**TREE_GROUPS, gap_then=FIGURE, people_then=COUNT)
+RANKED_RULES = Schema(
+    **WHO,
+    rank=SETTING,
+    node=SETTING,
+    rule=LABEL,
+    approval_rate=FIGURE,
+    leaf_people=COVERED,
+    **_BOTH_GROUPS,
+    **_SHARES,
+    contribution=FIGURE,
+    share_of_gap=FIGURE,  # NaN where the gap itself may be chance
+)
+PROXIES = Schema(
+    **WHO,
+    feature=LABEL,
+    second_feature=LABEL,  # "" for a single one
+    reveals=FIGURE,  # this and the next are areas under the ROC curve, where 0.5 is nothing
+    drives=FIGURE,
+    **_BOTH_GROUPS,
+    words=LABEL,
+)
+FRONTIER = Schema(
+    alternative=SETTING,  # from 1
+    max_gap=SETTING,  # NaN for no limit
+    leaves=SETTING,
+    people=SETTING,  # all held-out rows, of whatever group
+    **dict.fromkeys(("agreement", "approval_rate", "lender_approval_rate"), FIGURE),
+    # Among the groups that are large enough to limit:
+    **dict.fromkeys(("worst_gap", "worst_ratio", "lender_worst_gap", "lender_worst_ratio"), FIGURE),
+    gains=COUNT,
+    loses=COUNT,
+    bad_rate=FIGURE,
+    bad_rate_people=COUNT,
+    lender_bad_rate=FIGURE,
+    lender_bad_rate_people=COUNT,
+    has_proxy_rule=LABEL,
+    is_candidate=LABEL,
+    without=LABEL,  # features kept from it
+    unfounded_splits=SETTING,  # those that favour a side which the lender does not
+)
+FITS = Schema(
+    period=LABEL,
+    people=SETTING,
+    **dict.fromkeys(("agreement", "guess_agreement"), FIGURE),
+    leaves=SETTING,
+    **dict.fromkeys(("fair_agreement", "fair_worst_gap", "lender_worst_gap"), FIGURE),
+    reason=LABEL,
+)
 
 
 @dataclass(frozen=True)
-class Node:
-    """A node of a surrogate tree. Its figures come from held-out rows."""
+class Unavailable:
+    """Takes the place of a result that could not be had."""
 
+    reason: str  # a sentence for the reader
+
+
+@dataclass(frozen=True)
+class SurrogateNode:
     id: int  # its place in Surrogate.nodes; the root is 0 and parents come before children
     parent: int | None
     children: tuple[int, ...]  # two, or none for a leaf
@@ -36,31 +152,23 @@ class Surrogate:
     """A tree fitted to the lender's decisions, and how it does on rows that it has not seen."""
 
     span: Span  # the days it learned from: more than the period where that alone is too small
-    nodes: tuple[Node, ...]
+    nodes: tuple[SurrogateNode, ...]
     trained_on: int
-    people: int  # held-out rows
-    agreement: float  # with the target, on held-out rows
+    people: int
+    agreement: float  # with the target
     guess_agreement: float  # that of always guessing the commoner decision
-    approval_rate: float  # the tree's
+    approval_rate: float  # the faithful tree's is the mean of its leaves' rates, not of their votes
     lender_approval_rate: float
-    # A row per node, attribute and group that has people there:
-    # node, attribute, group, reference, people, reference_people, approval_rate (the lender's),
-    # gap (the lender's, inside the node), share (of the group's people who reach the node),
-    # reference_share.
-    node_groups: pd.DataFrame
-    # A row per attribute and group, the reference included:
-    # attribute, group, reference, people, lender_rate, lender_gap, lender_ratio, rate, gap, ratio,
-    # gains, loses (people newly approved and newly denied by the tree).
-    # The faithful tree's rate is the mean of its leaves' approval rates, not of their votes.
-    groups: pd.DataFrame
+    node_groups: pd.DataFrame  # NODE_GROUPS
+    groups: pd.DataFrame  # TREE_GROUPS
     tree_json: str  # for FFTreeClassifier.from_json; not for publishing, it holds small counts
 
 
 @dataclass(frozen=True)
-class RuleChange:
+class InferredRule:
     """A rule of the lender's, as its decisions show it, in the baseline and in the period."""
 
-    kind: Literal["added", "removed", "moved", "unchanged"]
+    kind: RuleKind
     features: tuple[str, ...]  # none where the standard moved for everyone
     words: str  # a whole sentence
     before: float  # a moved cut-off's old place, else NaN
@@ -70,8 +178,7 @@ class RuleChange:
     rate_before: float  # approval rate among those covered
     rate_after: float
     flipped: float  # estimated decisions changed in the period; negative for newly denied
-    # attribute, group, people (the group's in the period), covered, flipped, flipped_share
-    groups: pd.DataFrame
+    groups: pd.DataFrame  # RULE_GROUPS
 
 
 @dataclass(frozen=True)
@@ -80,15 +187,9 @@ class Comparison:
 
     baseline: Span
     current: Span
-    rule_changes: tuple[RuleChange, ...]  # changes first, largest first; then unchanged rules
-    # A row per attribute and compared group: attribute, group, reference, people, baseline_people,
-    # reference_people, baseline_reference_people, gap_before, gap_after, change, low, high,
-    # main_cause ("mix", "rules", "unexplained", or "" where none is clear), main_feature, summary.
-    gaps: pd.DataFrame
-    # The bars of each group's waterfall in drawing order, small ones joined as "other":
-    # attribute, group, cause, feature, label, contribution, low, high, start, end.
-    # The first starts at gap_before and the last ends at gap_after.
-    waterfall: pd.DataFrame
+    rule_changes: tuple[InferredRule, ...]  # changes first, largest first; then unchanged rules
+    gaps: pd.DataFrame  # GAP_CHANGES
+    waterfall: pd.DataFrame  # WATERFALL
 
 
 @dataclass(frozen=True)
@@ -97,14 +198,8 @@ class Alternatives:
 
     span: Span
     target: Literal["decision", "outcome"]
-    # A row per distinct tree, loosest first: alternative (from 1), max_gap (NaN for no limit),
-    # leaves, people, agreement, approval_rate, lender_approval_rate, worst_gap, worst_ratio,
-    # lender_worst_gap, lender_worst_ratio (the worst of the groups large enough to limit), gains,
-    # loses, bad_rate, bad_rate_people, lender_bad_rate, lender_bad_rate_people, has_proxy_rule,
-    # is_candidate, without (features kept from it), unfounded_splits (those that favour a side
-    # which the lender does not).
-    frontier: pd.DataFrame
-    groups: pd.DataFrame  # alternative, then the columns of Surrogate.groups
+    frontier: pd.DataFrame  # FRONTIER: a row per distinct tree, loosest first
+    groups: pd.DataFrame  # ALTERNATIVE_GROUPS
     candidate: Surrogate | None
     summary: str  # what the candidate achieves and costs, or why there is none
     caution: str
@@ -119,36 +214,22 @@ class CarriedOver:
     agreement: float
     approval_rate: float
     lender_approval_rate: float
-    groups: pd.DataFrame  # the columns of Surrogate.groups, and gap_then, people_then
+    groups: pd.DataFrame  # CARRIED_GROUPS
     summary: str
 
 
 @dataclass(frozen=True)
 class Explanation:
     period: Span  # the days reported on
-    # causes.csv for every period covered: period, attribute, group, cause, feature ("" where no
-    # one feature applies), contribution, low, high, people, baseline_people, reference_people,
-    # baseline_reference_people.
-    causes: pd.DataFrame
-    # A row per `change` finding: id, cause ("" where none is clear), feature, contribution,
-    # change, sentence (always there, and safe to publish and send).
-    finding_causes: pd.DataFrame
+    causes: pd.DataFrame  # CAUSES, for every period covered
+    finding_causes: pd.DataFrame  # FINDING_CAUSES
     comparison: Comparison | None
     faithful: Surrogate | None  # None also where it fits too poorly to explain anything
-    # The faithful tree's leaves by their part in each group's gap, largest first: attribute, group,
-    # reference, rank, node, rule, approval_rate, leaf_people, people, reference_people, share,
-    # reference_share, contribution, share_of_gap (NaN where the gap itself may be chance).
-    ranked_rules: pd.DataFrame
+    ranked_rules: pd.DataFrame  # RANKED_RULES: its leaves by their part in each group's gap
     fair: Surrogate | None
     alternatives: Alternatives | None
     carried_over: CarriedOver | None
-    # Features and pairs that reveal a group and drive decisions, strongest first: attribute, group,
-    # reference, feature, second_feature ("" for a single one), reveals and drives (held-out areas
-    # under the ROC curve; 0.5 is nothing), people, reference_people, words.
-    proxies: pd.DataFrame
-    # A row per period covered: period, people, agreement, guess_agreement, leaves, fair_agreement,
-    # fair_worst_gap, lender_worst_gap, reason.
-    fits: pd.DataFrame
-    # Why a part is missing, by its field's name: "comparison", "faithful", "fair", "alternatives",
-    # "carried_over", "proxies". No proxies and no reason means that none was found.
+    proxies: pd.DataFrame  # PROXIES, strongest first
+    fits: pd.DataFrame  # FITS: both trees in every period covered
+    # Why a part is missing, by its field's name. No proxies and no reason means none was found.
     reasons: dict[str, str]

@@ -7,23 +7,49 @@ from typing import Literal
 import pandas as pd
 
 from fftree.periods import Span
+from fftree.results.schema import COUNT, FIGURE, INTERVAL, LABEL, PEOPLE, SETTING, WHO, Schema
 
-Status = Literal["ok", "watch", "review", "too_few", "not_measurable"]
-
-METRIC_COLUMNS = (
-    *("period", "attribute", "group", "reference", "metric", "n", "value", "low", "high"),
-    *("status", "threshold", "reason", "is_partial", "reference_n", "could_hide"),
+METRICS = Schema(
+    period=LABEL,  # its first day
+    **WHO,
+    metric=LABEL,
+    n=PEOPLE,  # the group's rows behind the value; expected rows, for probability columns
+    value=FIGURE,
+    **INTERVAL,
+    # Is this row's group treated worse? A mean has the status of the disparities made from it. The
+    # reference has means only, and their status says whether some other group fares better.
+    status=LABEL,
+    threshold=SETTING,  # in the value's own unit; NaN for a mean
+    reason=LABEL,  # a sentence on a status or an empty value that needs one; it holds no count
+    is_partial=LABEL,  # the data covers only part of the period
+    reference_n=PEOPLE,
+    could_hide=FIGURE,  # the worst value that the interval still allows; NaN for a mean
 )
-FINDING_COLUMNS = (
-    *("id", "kind", "attribute", "group", "metric", "first_seen", "since", "reported_at", "state"),
-    *("summary", "reference", "value", "low", "high", "threshold", "baseline_value"),
-    *("baseline_first", "baseline_last", "n", "affected", "resolved_on", "resolution"),
-    *("acknowledged_by", "acknowledged_at", "acknowledgement", "lapsed_on", "is_new", "until"),
+OVERALL = Schema(**METRICS, last_day=LABEL)  # outcomes have other days than the rest
+SEGMENTS = Schema(segment_column=LABEL, segment=LABEL, **METRICS)
+POOLING = Schema(
+    segment_column=LABEL,
+    **WHO,
+    **dict.fromkeys(("n", "reference_n"), PEOPLE),
+    **dict.fromkeys(("pooled", "pooled_low", "pooled_high"), FIGURE),  # the denial odds ratio
+    **dict.fromkeys(("within", "within_low", "within_high"), FIGURE),  # the same within segments
+    threshold=SETTING,
+    status=LABEL,  # of `within`
+    is_hidden=LABEL,  # it needs review within segments, and does not show pooled
 )
-POOLING_COLUMNS = (
-    *("segment_column", "attribute", "group", "reference", "n", "reference_n"),
-    *("pooled", "pooled_low", "pooled_high", "within", "within_low", "within_high"),
-    *("threshold", "status", "is_hidden"),
+# docs/findings.md describes these. Empty text is "", and an empty number NaN.
+FINDINGS = Schema(
+    **dict.fromkeys(("id", "kind", "attribute", "group", "metric", "first_seen", "since"), LABEL),
+    **dict.fromkeys(("reported_at", "state", "summary", "reference"), LABEL),
+    value=FIGURE,
+    **INTERVAL,
+    threshold=SETTING,
+    baseline_value=FIGURE,
+    **dict.fromkeys(("baseline_first", "baseline_last"), LABEL),
+    n=PEOPLE,
+    affected=COUNT,
+    **dict.fromkeys(("resolved_on", "resolution", "acknowledged_by", "acknowledged_at"), LABEL),
+    **dict.fromkeys(("acknowledgement", "lapsed_on", "is_new", "until"), LABEL),
 )
 
 
@@ -57,64 +83,20 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Measurement:
-    """Metrics, findings and the verdict, as of one day.
-
-    `metrics` has a row per period, attribute, group and metric, in METRIC_COLUMNS. Metrics are
-    named and defined in `fftree.metrics.registry.METRICS`.
-
-        period        the period's first day
-        n             the group's rows behind the value (expected rows, for probability columns)
-        value, low, high   the estimate and its 95% interval; NaN where there is none
-        status        answers "is this row's group treated worse?". A plain rate carries the status
-                      of the comparison made from it. The reference has plain rates only, and their
-                      status says whether it is treated worse than some other group
-        threshold     in the value's own units; NaN on plain rates
-        reason        a sentence on a status or an empty value that needs one, else ""; no counts
-        is_partial    the data covers only part of the period
-        reference_n   the reference's rows behind the value
-        could_hide    the worst value that the interval still allows: how large a gap could have
-                      gone unseen. NaN on plain rates
-
-    `trailing` has the same columns for `trailing_span` as a whole, and `whole` for an audit's
-    span as a whole (None otherwise). `overall` is the one that the verdict rests on. Outcome
-    metrics there are of `outcome_span`, so each row's `period` and `last_day` give its own days.
-
-    `segments` has the decision metrics for `overall_span` within each business unit: the same
-    columns after `segment_column` and `segment`. `pooling` (POOLING_COLUMNS) sets each group's
-    `pooled` denial odds ratio beside the one `within` the units of a segment column, which has
-    the `status`; `is_hidden` flags a gap that needs review within units and does not show pooled.
-
-    `findings` (FINDING_COLUMNS) lists open findings first. Empty text is "", empty numbers NaN.
-
-        attribute, group   for a `data` finding, the column or attribute and the category, if any
-        metric        a key of METRICS, or of DATA_CHECKS for a `data` finding
-        reported_at   clock time (ISO 8601, UTC) of the run that first recorded it; "" if none has
-        reference     whom the group is compared with: another group where the reference is the
-                      one treated worse
-        value, low, high, threshold   the metric since the finding's start (at most 12 months)
-        baseline_value, baseline_first, baseline_last   what a `change` is measured against
-        n             the group's rows behind the value, 30 or more for `level` and `change`
-        affected      people among them: approvals short of the baseline (`change`) or of the
-                      reference (`level`), or the like for other metrics
-        resolved_on, resolution   the night and the reason
-        until         the last day of a gap that recovered
-        acknowledged_by, acknowledged_at, acknowledgement   who, when, and their note
-        lapsed_on     the night on which the acknowledgement lapsed because the gap had worsened
-        is_new        first recorded, or reopened, by this run
-    """
+    """Metrics, findings and the verdict, as of one day."""
 
     as_of: date
     period: Span  # the whole period that holds the newest decision
     is_partial: bool  # that period is unfinished
-    metrics: pd.DataFrame
-    trailing: pd.DataFrame
+    metrics: pd.DataFrame  # METRICS, for every period
+    trailing: pd.DataFrame  # OVERALL, for `trailing_span` as a whole
     trailing_span: Span  # the 12 calendar months up to `as_of`, or as much of them as has data
-    whole: pd.DataFrame | None
-    overall_span: Span  # an audit's span, otherwise `trailing_span`
+    whole: pd.DataFrame | None  # OVERALL, for an audit's span
+    overall_span: Span  # an audit's span, otherwise `trailing_span`: what the verdict rests on
     outcome_span: Span | None  # the same, up to the newest matured decision; None without one
-    segments: pd.DataFrame
-    pooling: pd.DataFrame
-    findings: pd.DataFrame
+    segments: pd.DataFrame  # SEGMENTS, for `overall_span`
+    pooling: pd.DataFrame  # POOLING, likewise
+    findings: pd.DataFrame  # FINDINGS, the open ones first
     freshness: Freshness
     verdict: Verdict
 

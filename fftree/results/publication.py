@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
-ReportKind = Literal["nightly", "backfill", "audit"]
+from fftree.scope import RunKind
 
 
 @dataclass(frozen=True)
 class Publication:
     """One published report."""
 
-    kind: ReportKind
+    kind: RunKind
     folder: Path  # reports/NAME, the report's own folder: index.html, the tables, manifest.json
     page: Path  # the page to open: reports/latest/index.html if `is_latest`, else in `folder`
     manifest: Path  # manifest.json in `folder`, from which the run can be reproduced

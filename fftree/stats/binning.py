@@ -1,4 +1,8 @@
-"""Features as numbers and as bins, so that every possible cut is scored from one histogram."""
+"""Columns as bins, so that every possible cut is scored from one histogram.
+
+Numbers are cut at quantiles, and a value that fills several gets a bin to itself, as in the
+histogram method of gradient boosting. Categories that few people hold share one bin.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,21 +14,60 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from fftree.privacy import SMALL_CELL
-from fftree.stats.estimates import Floats
+from fftree.stats.arrays import Floats, Indices
 
-MISSING_BIN = 32
+MISSING_BIN = 32  # a cut found among 32 bins is then sharpened on the rows, so more add little
 BINS = MISSING_BIN + 1
 # Even steps, and a finer one in each tail, where knock-out rules live.
 _QUANTILES = np.r_[0.01, np.linspace(0, 1, 31)[1:-1], 0.99]
-_ROWS_FOR_EDGES = 2000
+_ROWS_FOR_EDGES = 2000  # a quantile of so many is right to about a point
+
+
+def bin_numbers(values: Floats, edges: Floats, missing_bin: int) -> NDArray[np.integer]:
+    """Each value's bin: the number of `edges` at or below it."""
+    bins = np.isnan(values) * np.uint8(missing_bin)
+    for edge in edges:  # several times as fast as a binary search, for so few edges
+        bins += (values >= edge).view(np.uint8)
+    return np.asarray(bins)
+
+
+def bin_categories(
+    values: "pd.Series[Any]", named: "pd.Index[Any]", missing_bin: int
+) -> NDArray[np.integer]:
+    """Each value's position in `named`. All other values share the bin after those."""
+    found = named.get_indexer(values.cat.categories)
+    by_code = np.append(np.where(found < 0, len(named), found), missing_bin)
+    by_code = by_code.astype(np.min_scalar_type(missing_bin))
+    return by_code[values.cat.codes.to_numpy()]  # the code of a missing value is -1
+
+
+def commonest(counts: "pd.Series[Any]", people: "pd.Series[Any]", most: int) -> "pd.Index[Any]":
+    """The `most` categories with the highest counts, of those held by enough people to name."""
+    return counts[people >= SMALL_CELL].nlargest(most).index.sort_values()
+
+
+def publishable_edges(values: Floats, most_bins: int) -> Floats:
+    """Quantiles that no outlier can move, rounded so that none is one person's value.
+
+    A value that fills a whole bin gets its own, or a column that is mostly 0 would have only one.
+    """
+    bins = min(most_bins, len(values) // SMALL_CELL)
+    if bins < 2:
+        return np.empty(0)
+    distinct, counts = np.unique(values, return_counts=True)
+    common = distinct[counts >= len(values) / bins]
+    cuts = np.setdiff1d(np.quantile(values, np.arange(1, bins) / bins, method="lower"), common)
+    if len(cuts) and (spread := np.ptp(np.union1d(cuts, common))) > 0:
+        cuts = cuts.round(1 - int(np.floor(np.log10(spread / 2))))
+    return np.unique(np.concatenate([cuts, common, np.nextafter(common, np.inf)]))
 
 
 @dataclass(frozen=True)
-class Column:
+class BinnedColumn:
     name: str
     is_group: bool  # says who the applicant is, so it can never be part of a rule
     values: Floats  # for a category, its bin; NaN for missing
-    bins: NDArray[np.uint8]
+    bins: NDArray[np.integer]
     edges: Floats  # numbers only: bin b holds edges[b] <= x < edges[b + 1]
     categories: tuple[str, ...] | None  # by bin; the bin after the last holds all rarer values
     typical: Floats  # a value from each bin
@@ -32,30 +75,21 @@ class Column:
     @classmethod
     def of(cls, name: str, series: "pd.Series[Any]", is_group: bool) -> Self:
         if isinstance(series.dtype, pd.CategoricalDtype):
-            codes = series.cat.codes.to_numpy()
-            counts = np.bincount(codes + 1, minlength=len(series.cat.categories) + 1)[1:]
-            common = np.argsort(-counts, kind="stable")[: MISSING_BIN - 1]
-            common = np.sort(common[counts[common] >= SMALL_CELL])
-            bin_of = np.r_[np.full(len(counts), len(common)), MISSING_BIN].astype(np.uint8)
-            bin_of[common] = np.arange(len(common))
-            bins = bin_of[codes]
+            counts = series.value_counts(sort=False).set_axis(series.cat.categories)
+            named = commonest(counts, counts, MISSING_BIN - 1)
+            bins = bin_categories(series, named, MISSING_BIN)
             typical = np.r_[np.arange(MISSING_BIN), np.nan]
-            categories = tuple(series.cat.categories[common])
-            return cls(name, is_group, typical[bins], bins, np.empty(0), categories, typical)
+            return cls(name, is_group, typical[bins], bins, np.empty(0), tuple(named), typical)
         values = series.to_numpy(np.float64)
-        is_missing = np.isnan(values)
-        seen = values[~is_missing]
+        seen = values[~np.isnan(values)]
         seen = np.sort(seen[:: max(1, len(seen) // _ROWS_FOR_EDGES)]) if len(seen) else np.zeros(1)
         starts = np.unique(seen)
         if len(starts) > MISSING_BIN:
-            # A value that fills several quantiles gets a bin to itself.
             at = seen[(_QUANTILES * len(seen)).astype(int)]
             after = np.minimum(np.searchsorted(seen, at[:-1], side="right"), len(seen) - 1)
             at[1:] = np.where(at[1:] == at[:-1], seen[after], at[1:])
             starts = np.unique(np.r_[seen[0], at])
-        bins = is_missing * np.uint8(MISSING_BIN)
-        for start in starts[1:]:  # several times as fast as a binary search, for so few edges
-            bins += (values >= start).view(np.uint8)
+        bins = bin_numbers(values, starts[1:], MISSING_BIN)
         bounds = np.r_[np.searchsorted(seen, starts), len(seen)]
         typical = np.full(BINS, seen[-1])
         typical[: len(starts)] = seen[(bounds[:-1] + bounds[1:]) // 2]
@@ -65,14 +99,18 @@ class Column:
         return cls(name, is_group, values, bins, edges, None, typical)
 
 
-class Table:
+class BinnedTable:
     """The features, then any columns that say which group a row is in."""
 
     def __init__(self, features: pd.DataFrame, groups: pd.DataFrame | None = None) -> None:
         self.rows = len(features)
-        self.columns = [Column.of(str(name), values, False) for name, values in features.items()]
+        self.columns = [
+            BinnedColumn.of(str(name), values, False) for name, values in features.items()
+        ]
         if groups is not None:
-            self.columns += [Column.of(str(name), values, True) for name, values in groups.items()]
+            self.columns += [
+                BinnedColumn.of(str(name), values, True) for name, values in groups.items()
+            ]
         self.values = [column.values for column in self.columns]
         self.is_numeric = np.array([column.categories is None for column in self.columns])
         self._bins = np.array([column.bins for column in self.columns]).T
@@ -95,7 +133,16 @@ class Table:
         spread = np.sqrt((share * centred**2).sum(axis=1, keepdims=True))
         return np.asarray(centred / np.where(spread > 0, spread, np.inf))
 
-    def histogram(self, values: list[Floats], rows: NDArray[np.intp] | None = None) -> Floats:
+    def bands(self, place: int, most: int) -> Indices:
+        """Each row's band in a column whose bins are joined into about `most` of equal size."""
+        column, counts = self.columns[place], self.counts[place]
+        band = np.cumsum(counts > 0)
+        if column.categories is None and band[-1] > most:
+            band = ((np.cumsum(counts) - counts / 2) * most / self.rows).astype(np.intp)
+            band[MISSING_BIN] = most + 1
+        return np.asarray(band[column.bins])
+
+    def histogram(self, values: list[Floats], rows: Indices | None = None) -> Floats:
         """The sums of each of `values` by column and bin, over `rows` or all."""
         if rows is None:
             sums = self._cells @ np.column_stack(values)
@@ -103,7 +150,7 @@ class Table:
             sums = self._one_hot(self._bins[rows]) @ np.column_stack([v[rows] for v in values])
         return np.asarray(sums.T.reshape(len(values), len(self.columns), BINS))
 
-    def _one_hot(self, bins: NDArray[np.uint8]) -> Any:
+    def _one_hot(self, bins: NDArray[np.integer]) -> Any:
         rows, width = bins.shape
         cells = np.add(bins, np.arange(width, dtype=np.int32) * BINS, order="C").ravel()
         starts = np.arange(rows + 1, dtype=np.int32) * width

@@ -1,8 +1,8 @@
-"""Finds the applicants among whom residuals lean one way: a range of a number, or some categories.
+"""Finds the applicants who stand out: a range of a number, or some categories.
 
-A search takes a `pull` and a `weight` per row. A set of rows gains (Σ pull)² / Σ weight, the
-score statistic for giving it a term of its own. It pays a price of twice the logarithm of the
-number of sets of its shape, so that freer shapes need more evidence.
+With a gradient g and a hessian h per row, a set of rows gains (Σg)² / Σh: Rao's score statistic
+for giving it a term of its own. Its penalty is twice the logarithm of the number of sets of its
+shape, as in Foster and George's risk inflation criterion, so that freer shapes need more evidence.
 """
 
 import math
@@ -14,13 +14,13 @@ import numpy as np
 from scipy.special import gammaln
 
 from fftree.privacy import SMALL_CELL
-from fftree.stats.binning import BINS, MISSING_BIN, Table
-from fftree.stats.estimates import Flags, Floats
+from fftree.stats.arrays import Flags, Floats, Indices
+from fftree.stats.binning import BINS, MISSING_BIN, BinnedTable
 
 # Missing values sit at both ends of a number's bins, so that they can join either tail.
 _NUMERIC_ORDER = np.r_[MISSING_BIN, np.arange(BINS)]
 _STARTS, _STOPS = np.triu_indices(len(_NUMERIC_ORDER) + 1, 1)
-# Cut-offs within this chi-square of the best form its 95% interval; the roundest of them is taken.
+# Cut-offs within this chi-square of the best form its 95% interval (Hansen, 2000, table 1).
 _SAME_FIT = 7.35
 
 
@@ -47,10 +47,10 @@ class Cut:
 Box = tuple[Cut, ...]  # the rows that all its cuts cover; with no cut, everyone
 
 
-class Found(NamedTuple):
+class ScoredCut(NamedTuple):
     cut: Cut
     gain: float
-    price: float
+    penalty: float
 
 
 def covered(box: Box, values: Sequence[Floats]) -> Flags:
@@ -60,45 +60,62 @@ def covered(box: Box, values: Sequence[Floats]) -> Flags:
     return np.asarray(is_in)
 
 
+class Ranges:
+    """Every run of neighbouring bins: the candidates of any search, by column and run.
+
+    A number's bins keep their order. Categories are put in the order of `ranks`, by column and bin.
+    """
+
+    def __init__(self, table: BinnedTable, ranks: Floats) -> None:
+        by_rank = np.argsort(ranks, kind="stable")
+        # Categories are padded in front to the same length, and the padding counts for nothing.
+        self._order = np.hstack([by_rank[:, :1], by_rank])
+        self._order[table.is_numeric] = _NUMERIC_ORDER
+        self._is_real = np.ones(self._order.shape, np.bool_)
+        self._is_real[~table.is_numeric, 0] = False
+        # What a reader takes in at once: a number's tail, one category, or the missing values.
+        is_single, is_given = _STOPS - _STARTS == 1, (_STARTS > 0) & (_STOPS <= BINS)
+        is_tail = is_given & ((_STARTS == 1) | (_STOPS == BINS))
+        self.is_simple = np.where(table.is_numeric[:, None], is_tail, is_single & is_given)
+        self.is_simple |= _STARTS == BINS
+
+    def prefix_sums(self, histogram: Floats) -> Floats:
+        ordered = np.take_along_axis(histogram, self._order, axis=1) * self._is_real
+        return np.hstack([np.zeros((len(ordered), 1)), np.cumsum(ordered, axis=1)])
+
+    def sums(self, histogram: Floats) -> Floats:
+        sums = self.prefix_sums(histogram)
+        return sums[:, _STOPS] - sums[:, _STARTS]
+
+    def bins(self, column: int | np.integer, run: int | np.integer) -> Indices:
+        places = slice(_STARTS[run], _STOPS[run])
+        return self._order[column, places][self._is_real[column, places]]
+
+
 def best_cuts(
-    table: Table,
+    table: BinnedTable,
     counts: Floats,
-    pull: Floats,
-    weight: Floats,
+    gradient: Floats,
+    hessian: Floats,
     known: Sequence[Floats] = (),
     most: int = 1,
-    fewest: int = SMALL_CELL,
-) -> list[Found]:
+) -> list[ScoredCut]:
     """The best cut of each of the `most` best columns, from histograms by column and bin.
 
     `known` holds orthogonal shapes over the bins that the model has already, such as a constant:
     a cut is credited only with what they cannot fit.
     """
-    by_lean = np.argsort(np.where(counts > 0, pull / (weight + 1e-9), np.inf), kind="stable")
-    # Categories are padded to the same length, and the padding is emptied below.
-    order = np.hstack([by_lean[:, :1], by_lean])
-    order[table.is_numeric] = _NUMERIC_ORDER
-    is_real = np.ones(order.shape)
-    is_real[~table.is_numeric, 0] = 0
-
-    def running(histogram: Floats) -> Floats:
-        ordered = np.take_along_axis(histogram, order, axis=1) * is_real
-        return np.hstack([np.zeros((len(order), 1)), np.cumsum(ordered, axis=1)])
-
-    def inside(histogram: Floats) -> Floats:
-        sums = running(histogram)
-        return sums[:, _STOPS] - sums[:, _STARTS]
-
-    pulls, weights, people = inside(pull), inside(weight), inside(counts)
-    whole = weights.copy()
+    ranges = Ranges(table, np.where(counts > 0, gradient / (hessian + 1e-9), np.inf))
+    gradients, hessians, people = ranges.sums(gradient), ranges.sums(hessian), ranges.sums(counts)
+    whole = hessians.copy()
     for shape in known:
-        norm = (weight * shape**2).sum(axis=1, keepdims=True) + 1e-9
-        overlap = inside(weight * shape)
-        pulls -= overlap * (pull * shape).sum(axis=1, keepdims=True) / norm
-        weights -= overlap**2 / norm
-    gains = pulls**2 / (np.maximum(weights, 0) + 1e-3 * whole + 1e-9)
+        norm = (hessian * shape**2).sum(axis=1, keepdims=True) + 1e-9
+        overlap = ranges.sums(hessian * shape)
+        gradients -= overlap * (gradient * shape).sum(axis=1, keepdims=True) / norm
+        hessians -= overlap**2 / norm
+    gains = gradients**2 / (np.maximum(hessians, 0) + 1e-3 * whole + 1e-9)
 
-    filled = running((counts > 0).astype(np.float64))
+    filled = ranges.prefix_sums((counts > 0).astype(np.float64))
     numeric = table.is_numeric[:, None]
     first = np.where(numeric, filled[:, [1]], 0)
     last = np.where(numeric, filled[:, [-2]], filled[:, [-1]])
@@ -106,53 +123,54 @@ def best_cuts(
     is_tail = from_start | to_end
     bins, taken = np.maximum(last - first, 1), filled[:, _STOPS] - filled[:, _STARTS]
     # Neighbouring cuts of a number are nearly the same test, so they count for less than one each.
-    prices = np.where(is_tail, np.log(bins), 1.7 * np.log(bins))
+    penalties = np.where(is_tail, np.log(bins), 1.7 * np.log(bins))
     sets = ~table.is_numeric
     factorials = gammaln(np.arange(BINS + 2) + 1)
     k, size = bins[sets].astype(int), taken[sets].astype(int)
-    prices[sets] = factorials[k] - factorials[size] - factorials[k - size] + np.log(k)
-    prices = 2 * (prices + math.log(len(order)))
+    penalties[sets] = factorials[k] - factorials[size] - factorials[k - size] + np.log(k)
+    penalties = 2 * (penalties + math.log(len(table.columns)))
 
     everyone = counts.sum(axis=1, keepdims=True)
     has_missing = counts[:, [MISSING_BIN]] > 0
-    is_allowed = (people >= fewest) & (people <= everyone - fewest) & (numeric | is_tail)
+    is_allowed = (np.minimum(people, everyone - people) >= SMALL_CELL) & (numeric | is_tail)
     takes_missing = (_STARTS == 0) | (len(_NUMERIC_ORDER) == _STOPS)
     is_allowed &= ~(numeric & takes_missing & ~has_missing)
     is_allowed &= ~(numeric & (_STARTS == 0) & (len(_NUMERIC_ORDER) == _STOPS))
-    merits = np.where(is_allowed, gains - prices, -np.inf)
+    merits = np.where(is_allowed, gains - penalties, -np.inf)
 
     found = []
     best = merits.argmax(axis=1)
     for place in np.argsort(-merits.max(axis=1), kind="stable")[:most]:
-        pick, column = best[place], table.columns[place]
-        if not is_allowed[place, pick]:
+        run, column = best[place], table.columns[place]
+        if not is_allowed[place, run]:
             break
-        start, stop = _STARTS[pick], _STOPS[pick]
-        chosen = order[place, start:stop][is_real[place, start:stop] > 0]
+        chosen = ranges.bins(place, run)
         chosen = chosen[counts[place, chosen] > 0]
         kept = tuple(sorted(int(b) for b in chosen if b != MISSING_BIN))
         cut = Cut(int(place), missing=MISSING_BIN in chosen)
         if column.categories is not None or not kept:
             cut = replace(cut, bins=kept)
         else:
-            low = -math.inf if from_start[place, pick] else column.edges[kept[0]]
-            high = math.inf if to_end[place, pick] else column.edges[kept[-1] + 1]
+            low = -math.inf if from_start[place, run] else column.edges[kept[0]]
+            high = math.inf if to_end[place, run] else column.edges[kept[-1] + 1]
             cut = replace(cut, low=float(low), high=float(high))
-        found.append(Found(cut, float(gains[place, pick]), float(prices[place, pick])))
+        found.append(ScoredCut(cut, float(gains[place, run]), float(penalties[place, run])))
     return found
 
 
-def sharpened(table: Table, box: Box, pull: Floats, weight: Floats, centre: bool = False) -> Box:
+def sharpened(
+    table: BinnedTable, box: Box, gradient: Floats, hessian: Floats, centre: bool = False
+) -> Box:
     """The box with its last cut's ends moved from bin edges to where the rows put them.
 
-    With `centre`, the rows outside the cut may lean too.
+    With `centre`, the rows outside the cut may have a mean of their own.
     """
     *others, cut = box
     if cut.bins is not None:
         return box
     column = table.columns[cut.column]
     is_eligible = covered(tuple(others), table.values)
-    total = (pull @ is_eligible, weight @ is_eligible)
+    total = (gradient @ is_eligible, hessian @ is_eligible)
     for end in ("low", "high"):
         edge = getattr(cut, end)
         if math.isinf(edge):
@@ -167,17 +185,17 @@ def sharpened(table: Table, box: Box, pull: Floats, weight: Floats, centre: bool
             continue
         is_core = is_eligible & cut.covers(table.values) & ~is_near
         sums = []
-        for values in (pull, weight, np.ones(table.rows)):
+        for values in (gradient, hessian, np.ones(table.rows)):
             below = np.cumsum(np.bincount(ranks, values[near]))
             taken = below[:-1] if end == "high" else below[-1] - below[:-1]
             sums.append(values @ is_core + taken)
-        pulls, weights, people = sums
+        gradients, hessians, people = sums
         if centre:
-            share = weights / (total[1] + 1e-9)
-            pulls, weights = pulls - share * total[0], weights * (1 - share)
+            share = hessians / (total[1] + 1e-9)
+            gradients, hessians = gradients - share * total[0], hessians * (1 - share)
         is_allowed = np.minimum(people, is_eligible.sum() - people) >= SMALL_CELL
         if is_allowed.any():
-            gains = np.where(is_allowed, pulls**2 / (weights + 1e-9), -np.inf)
+            gains = np.where(is_allowed, gradients**2 / (hessians + 1e-9), -np.inf)
             place = round_cutoff(seen, gains, upper_tail=end == "low")
             cut = replace(cut, low=place) if end == "low" else replace(cut, high=place)
     return (*others, cut)

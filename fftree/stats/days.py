@@ -1,18 +1,18 @@
-"""The nights that have data. Everything else refers to a night by its position among them."""
+"""The days that have decisions. A `night` is a position among them: what one nightly run adds."""
 
 import datetime
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from fftree.periods import Span, add_months
-from fftree.stats.estimates import Flags, Floats, Indices
+from fftree.periods import Span
+from fftree.stats.arrays import Flags, Indices
 
 Days = NDArray[np.int64]  # since 1970
 
-BATCH_GAP = 28
+BATCH_GAP = 28  # the shortest month
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,9 @@ class DayIndex:
         """The first night in `span`, and the one after its last."""
         first, last = as_days(list(span))
         return int(np.searchsorted(self.days, first)), int(np.searchsorted(self.days, last + 1))
+
+    def nights_of(self, days: ArrayLike) -> Indices:
+        return np.asarray(np.searchsorted(self.days, np.asarray(days, np.int64)))
 
     def back(self, nights: Indices | int, days: Days | int) -> Indices:
         """The first night of the `days` calendar days that end on each of `nights`."""
@@ -71,15 +74,5 @@ class DayIndex:
         return np.searchsorted(self.days, as_days(months))
 
 
-def trailing_span(last: datetime.date) -> Span:
-    """The month that holds `last`, up to that day, and the 11 before it."""
-    return Span(add_months(last, -11), last)
-
-
 def as_days(dates: object) -> Days:
     return np.asarray(dates, "datetime64[D]").astype(np.int64)
-
-
-def running(values: Floats) -> Floats:
-    """Sums of the nights before each position, so that a run's sum is one subtraction."""
-    return np.concatenate([np.zeros_like(values[:1]), values.cumsum(0)])

@@ -1,5 +1,11 @@
 """Estimates of the gap between two groups, each with its 95% interval and its test.
 
+With rates p₁ and p₂, each inside its Wilson limits (l, u):
+
+    difference   p₁ − p₂, down to −√((p₁ − l₁)² + (u₂ − p₂)²) from it   Newcombe (1998), method 10
+    ratio        p₁ / p₂, with the same limits joined by MOVER          Donner and Zou (2012)
+    odds ratio   Σ aᵢdᵢ/nᵢ over Σ bᵢcᵢ/nᵢ, for strata i                 Mantel and Haenszel (1959)
+
 Everything works on whole arrays, so one call covers every period, night or segment.
 """
 
@@ -8,20 +14,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import betaincinv, gammaincinv, rel_entr, stdtrit
 
-from fftree.metrics.registry import MIN_GROUP
+from fftree.stats.arrays import Flags, Floats, Indices, ignore_fp_errors
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-Indices = NDArray[np.intp]
-
+MIN_GROUP = 30  # rows on each side of a comparison: the usual floor for normal approximations
 Z_95 = 1.959963984540054
-_FEW = 3.5
-
-# Empty groups and rates of 0 are ordinary here: they give NaN or infinity, and a status says why.
-ignore_fp_errors = np.errstate(divide="ignore", invalid="ignore", over="ignore")
+_FEW_HITS = 3.5  # Brown, Cai and DasGupta (2001) mend Wilson's limit for one to three hits
 
 
 class Counts(NamedTuple):
@@ -39,7 +38,7 @@ class Counts(NamedTuple):
         return Counts(*(np.asarray(part[index]) for part in self))
 
 
-class Gap(ABC):
+class Estimate(ABC):
     """A comparison of one group with another."""
 
     @property
@@ -64,7 +63,7 @@ class Gap(ABC):
 
 
 @dataclass(frozen=True)
-class _RateGap(Gap):
+class _OfRates(Estimate):
     counts: Counts
 
     @property
@@ -76,8 +75,8 @@ class _RateGap(Gap):
         return _score_limits(hits, n), _score_limits(other_hits, other_n)
 
 
-class Ratio(_RateGap):
-    """A ratio of rates. The interval joins both rates' score limits (Donner and Zou's MOVER)."""
+class Ratio(_OfRates):
+    """A ratio of rates."""
 
     @property
     @ignore_fp_errors
@@ -109,8 +108,8 @@ class Ratio(_RateGap):
         return 1 / (hits + 0.5) - 1 / (n + 1) + 1 / (other_hits + 0.5) - 1 / (other_n + 1)
 
 
-class Difference(_RateGap):
-    """A difference of rates, with Newcombe's score interval."""
+class Difference(_OfRates):
+    """A difference of rates."""
 
     @property
     @ignore_fp_errors
@@ -128,14 +127,24 @@ class Difference(_RateGap):
     def z(self, null: float) -> Floats:
         if null == 0:
             return Ratio(self.counts).z(1)
+        return (self.value - null) / np.sqrt(self.variance())
+
+    def variance(self) -> Floats:
+        """With a hit and a miss added to each side (Agresti and Caffo, 2000), so it is never 0."""
+        sides = self.counts[:2], self.counts[2:]
+        own, other = ((hits + 1) * (n - hits + 1) / (n + 2) ** 3 for hits, n in sides)
+        return np.asarray(own + other)
+
+    @ignore_fp_errors
+    def null_variance(self) -> Floats:
+        """If both sides share one rate, as a score test supposes."""
         hits, n, other_hits, other_n = self.counts
-        own, other = (hits + 1) / (n + 2), (other_hits + 1) / (other_n + 2)
-        variance = own * (1 - own) / (n + 2) + other * (1 - other) / (other_n + 2)
-        return (self.value - null) / np.sqrt(variance)
+        rate = (hits + other_hits + 0.5) / (n + other_n + 1)
+        return rate * (1 - rate) * (1 / n + 1 / other_n)
 
 
 @dataclass(frozen=True)
-class Normal(Gap):
+class Normal(Estimate):
     """An estimate with a standard error; with `is_log`, both are of the value's logarithm."""
 
     estimate: Floats
@@ -163,12 +172,35 @@ class Normal(Gap):
         return (self.estimate - (np.log(null) if self.is_log else null)) / self.error
 
 
+@dataclass(frozen=True)
+class Shortfall(Estimate):
+    """The hits that a group lacks against the other's rate: −rows × the difference of rates."""
+
+    difference: Difference
+    rows: Floats
+
+    @property
+    def value(self) -> Floats:
+        return -self.rows * self.difference.value
+
+    @property
+    def smaller_n(self) -> Floats:
+        return self.difference.smaller_n
+
+    def interval(self) -> tuple[Floats, Floats]:
+        low, high = self.difference.interval()
+        return -self.rows * high, -self.rows * low
+
+    def z(self, null: float) -> Floats:
+        return (self.value - null) / (self.rows * np.sqrt(self.difference.variance()))
+
+
 @ignore_fp_errors
 def odds_ratio(counts: Counts, rows: Floats) -> Normal:
     """The Mantel–Haenszel odds ratio over the strata on the last axis.
 
-    Its error is Robins, Breslow and Greenland's, which holds for many small strata as for a few
-    large ones. `rows` is passed on as the thinner side's size.
+    Its error is Robins, Breslow and Greenland's (1986), which holds for many small strata as for
+    a few large ones. `rows` is passed on as the thinner side's size.
     """
     hits, n, other_hits, other_n = counts
     total = np.maximum(n + other_n, 1)
@@ -214,7 +246,7 @@ def _score_low(hits: Floats, n: Floats) -> Floats:
     """Wilson's lower limit. With very few hits it is too high, so Poisson's takes over."""
     reach = Z_95 * np.sqrt(hits * (n - hits) / n + Z_95**2 / 4)
     wilson = np.maximum(hits + Z_95**2 / 2 - reach, 0) / (n + Z_95**2)
-    is_few, poisson = (hits > 0) & (hits < _FEW), np.where(hits == 0, 0, np.inf)
+    is_few, poisson = (hits > 0) & (hits < _FEW_HITS), np.where(hits == 0, 0, np.inf)
     poisson[is_few] = gammaincinv(np.asarray(hits)[is_few], 0.05)
     return np.minimum(wilson, poisson / n)
 

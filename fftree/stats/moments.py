@@ -2,6 +2,9 @@
 
 Four layers are summed: ALL rows, the COUNT of those that a metric is about, and the SUM and the
 SQUARES of their values. A rate is the mean of values that are 0 or 1.
+
+Where a row's groups are known only as probabilities p, each layer sums ppᵀ times its value, and
+the means are the least-squares coefficients (Σ ppᵀ)⁻¹ Σ py, with sandwich errors (White, 1980).
 """
 
 from collections.abc import Callable
@@ -11,8 +14,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fftree.stats.days import running
-from fftree.stats.estimates import Counts, Floats, Indices, ignore_fp_errors
+from fftree.stats.arrays import Floats, Indices, ignore_fp_errors, prefix_sums
+from fftree.stats.estimates import Counts
+from fftree.stats.membership import unmixing
 
 ALL, COUNT, SUM, SQUARES = range(4)
 
@@ -66,12 +70,7 @@ class _Solution(NamedTuple):
 
 
 class ProbabilityMoments(Moments):
-    """For groups known by probability: each layer sums the outer product of the probabilities.
-
-    Weighting rows by their probability would mix other groups into each mean and shrink every gap.
-    Regressing on the probabilities undoes the mixing. It is consistent if the probabilities are
-    calibrated and say nothing of a row's value beyond its group.
-    """
+    """For groups known by probability. `sums` ends with two axes of groups."""
 
     def rows(self, group: Which) -> Floats:
         rows: Floats = self.sums[..., COUNT, :, :].sum(-1)[..., group]
@@ -104,7 +103,7 @@ class ProbabilityMoments(Moments):
     def _as_binomial(self, group: Which, variance: Floats) -> tuple[Floats, Floats]:
         """The counts of a labelled group that would be known just as precisely."""
         rate = np.clip(np.nan_to_num(self.mean(group)), 0, 1)
-        spread = np.maximum(rate * (1 - rate), 0.02)
+        spread = np.maximum(rate * (1 - rate), 0.02)  # a rate clipped to 0 or 1 is not certain
         n = np.fmin(self.effective_rows(group), np.round(spread / np.abs(variance), 3))
         return rate * n, n
 
@@ -112,8 +111,7 @@ class ProbabilityMoments(Moments):
     @ignore_fp_errors
     def _solution(self) -> _Solution:
         layers = np.moveaxis(self.sums, -3, 0)
-        # The ridge gives a group that never occurs no effective rows, instead of an error.
-        weights = np.linalg.inv(layers[ALL] + 1e-7 * np.eye(layers.shape[-1]))
+        weights = unmixing(layers[ALL])
         count, total, squares = weights @ layers[COUNT:]
         share = count.sum(-1)
         effective_rows = np.round(np.maximum(share, 0) / np.einsum("...gg->...g", weights), 3)
@@ -137,7 +135,7 @@ class CumulativeMoments:
 
     def over(self, first: Indices | int, stop: Indices | int) -> Moments:
         """The sums from night `first` up to, but without, night `stop`."""
-        return self.nightly.with_sums(self._running[stop] - self._running[first])
+        return self.nightly.with_sums(self._prefix_sums[stop] - self._prefix_sums[first])
 
     def counter(self, first: Indices | int, stop: Indices | int) -> Callable[[int, int], Counts]:
         """`over(first, stop).counts`, without summing the groups that are not asked for."""
@@ -146,7 +144,7 @@ class CumulativeMoments:
 
         def counts(group: int, other: int) -> Counts:
             columns = (
-                self._running[:, layer, at] for at in (group, other) for layer in (SUM, COUNT)
+                self._prefix_sums[:, layer, at] for at in (group, other) for layer in (SUM, COUNT)
             )
             return Counts(*(column[stop] - column[first] for column in columns))
 
@@ -158,10 +156,5 @@ class CumulativeMoments:
         return CumulativeMoments(self.nightly.with_sums(sums))
 
     @cached_property
-    def _running(self) -> Floats:
-        return running(self.nightly.sums)
-
-
-def rate_layers(everyone: Floats, count: Floats, hits: Floats) -> Floats:
-    """The layers of a rate, on the second axis."""
-    return np.stack([everyone, count, hits, hits], axis=1)
+    def _prefix_sums(self) -> Floats:
+        return prefix_sums(self.nightly.sums)

@@ -1,4 +1,7 @@
-"""Regressions of denial and of price on the controls and the groups.
+"""Logistic and linear regression.
+
+    logistic   maximises Σ log p(yᵢ) − ½ Σ λⱼβⱼ² by Newton's method; errors from (XᵀWX + Λ)⁻¹
+    linear     β = (XᵀX)⁻¹Xᵀy; errors from the HC1 sandwich (MacKinnon and White, 1985)
 
 Written on NumPy because a first run fits millions of rows, and because a plain maximum-likelihood
 fit fails on the separation that small groups and rare categories bring every month.
@@ -12,25 +15,27 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from fftree.stats.estimates import Floats
+from fftree.stats.arrays import Floats
 
-Design = NDArray[np.float32]  # a row per term, a column per applicant
+Design = NDArray[np.floating]  # a row per term, a column per applicant
 
-MAX_CATEGORIES = 60
+MAX_CATEGORIES = 60  # of a control: room for the US states
 _CHUNK = 8192  # applicants at a time: few enough to stay in the processor's cache
-_WARM_UP = 20_000
-_MAX_STEPS = 60
+_WARM_UP_ROWS = 20_000
+# Newton's decrement, the squared length of a step in standard errors, at which to stop; and the
+# most steps. A stepwise search only ranks its terms, so it need not be exact.
+_EXACT, _ROUGH = (1e-3, 60), (0.5, 12)
 
 
-class Fit(NamedTuple):
+class LogisticFit(NamedTuple):
     coefficients: Floats
     errors: Floats
 
 
 class LinearFit(NamedTuple):
     coefficients: Floats
-    errors: Floats  # robust to unequal spreads (HC1)
-    classical_errors: Floats
+    errors: Floats
+    classical_errors: Floats  # if every row had the same spread
     leverage: Floats  # each coefficient's variance if the residuals' variance were 1
 
 
@@ -57,30 +62,55 @@ def control_terms(controls: pd.DataFrame) -> list[NDArray[np.generic]]:
     return terms
 
 
-def fit_logistic(design: Design, target: Floats, penalties: Floats) -> Fit:
-    """Newton's method, with a normal prior of precision `penalties` on each coefficient."""
-    start = np.zeros(len(design))
-    if len(target) > 3 * _WARM_UP:
+def fit_logistic(
+    design: Design, target: Floats, ridge: Floats, start: Floats | None = None, rough: bool = False
+) -> LogisticFit:
+    """`ridge` is λ: the precision of a normal prior on each coefficient."""
+    if start is None and len(target) > 3 * _WARM_UP_ROWS:
         # Rows come in random order, so the first few bring the fit close at little cost.
-        start = _newton(design[:, :_WARM_UP], target[:_WARM_UP], penalties + 0.1, start)[0]
-    coefficients, curvature = _newton(design, target, penalties, start)
-    return Fit(coefficients, np.sqrt(np.diag(np.linalg.inv(curvature))))
+        some = slice(_WARM_UP_ROWS)
+        start = fit_logistic(design[:, some], target[some], ridge + 0.1).coefficients
+    coefficients = np.zeros(len(design)) if start is None else start
+    tolerance, most_steps = _ROUGH if rough else _EXACT
+    logit = predict(design, coefficients)
+    chance = expit(logit)
+    for _ in range(most_steps):
+        gradient, hessian = -ridge * coefficients, np.diag(ridge)
+        for terms, rows in _chunks(design):
+            gradient += terms @ (target[rows] - chance[rows])
+            terms = terms * np.sqrt(chance[rows] * (1 - chance[rows]))
+            hessian += terms @ terms.T
+        covariance = np.linalg.inv(hessian)
+        step = covariance @ gradient
+        if (decrement := step @ gradient) < tolerance:
+            # So short a step lands far closer still, and needs no check.
+            coefficients = coefficients if rough else coefficients + step
+            break
+        move = predict(design, step)
+        while True:  # halve a step that overshoots by far, as one from a saturated start does
+            chance = expit(logit + move)
+            slope = np.einsum("a,a->", target - chance, move) - ridge * (coefficients + step) @ step
+            if not slope < -decrement / 2:
+                break
+            step, move, decrement = step / 2, move / 2, decrement / 2
+        coefficients, logit = coefficients + step, logit + move
+    return LogisticFit(coefficients, np.sqrt(np.diag(covariance)))
 
 
 def fit_linear(design: Design, target: Floats) -> LinearFit:
-    """Least squares. A term that the others already imply gets a huge leverage, not an error."""
+    """A term that the others already imply gets a huge leverage, not an error."""
     size = len(design)
     gram, moment = 1e-6 * np.eye(size), np.zeros(size)
     target = target - target.mean()
-    for terms, values in _chunks(design, target):
+    for terms, rows in _chunks(design):
         gram += terms @ terms.T
-        moment += terms @ values
+        moment += terms @ target[rows]
     inverse = np.linalg.inv(gram)
     coefficients = inverse @ moment
     scatter, squares = np.zeros((size, size)), 0.0
-    for terms, values in _chunks(design, target):
-        residuals = values - coefficients @ terms
-        terms *= residuals
+    for terms, rows in _chunks(design):
+        residuals = target[rows] - coefficients @ terms
+        terms = terms * residuals
         scatter += terms @ terms.T
         squares += float(residuals @ residuals)
     freedom = len(target) - size
@@ -91,46 +121,10 @@ def fit_linear(design: Design, target: Floats) -> LinearFit:
 
 def predict(design: Design, coefficients: Floats) -> Floats:
     # Not `@`: on long vectors it wakes BLAS's threads, which then compete with the other jobs.
-    scores: Floats = np.einsum("t,ta->a", coefficients, design)
-    return scores
+    return np.asarray(np.einsum("t,ta->a", coefficients, design))
 
 
-def _newton(
-    design: Design, target: Floats, penalties: Floats, start: Floats
-) -> tuple[Floats, Floats]:
-    best, step = start, np.zeros_like(start)
-    best_loss, curvature = np.inf, np.diag(penalties)
-    for _ in range(_MAX_STEPS):
-        trial = best + step
-        loss, slope, trial_curvature = _derivatives(design, target, penalties, trial)
-        if loss > best_loss:
-            step /= 2
-            continue
-        best, best_loss, curvature = trial, loss, trial_curvature
-        step = np.linalg.solve(curvature, slope).astype(np.float64)
-        # A step of a thirtieth of a standard error lands far closer than that: take it unchecked.
-        if slope @ step < 1e-3:
-            return best + step, curvature
-    return best, curvature
-
-
-def _derivatives(
-    design: Design, target: Floats, penalties: Floats, coefficients: Floats
-) -> tuple[float, Floats, Floats]:
-    loss = float(penalties @ coefficients**2 / 2)
-    slope, curvature = -penalties * coefficients, np.diag(penalties)
-    for terms, values in _chunks(design, target):
-        score = coefficients @ terms
-        chance = expit(score)
-        surest = np.maximum(chance, 1 - chance)
-        loss += np.maximum(score, 0).sum() - np.log(surest).sum() - values @ score
-        slope += terms @ (values - chance)
-        terms *= np.sqrt(chance * (1 - chance))
-        curvature += terms @ terms.T
-    return loss, slope, curvature
-
-
-def _chunks(design: Design, target: Floats) -> Iterator[tuple[Floats, Floats]]:
-    for first in range(0, len(target), _CHUNK):
-        chunk = slice(first, first + _CHUNK)
-        yield design[:, chunk].astype(np.float64), target[chunk]
+def _chunks(design: Design) -> Iterator[tuple[Floats, slice]]:
+    for first in range(0, design.shape[1], _CHUNK):
+        rows = slice(first, first + _CHUNK)
+        yield design[:, rows].astype(np.float64, copy=False), rows

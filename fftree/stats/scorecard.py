@@ -1,5 +1,10 @@
 """A small model of a yes-or-no column: slopes and cut-offs on the logit scale, chosen stepwise.
 
+    P(yes) = g(β₀ + Σ βⱼ·slopeⱼ(x) + Σ βₖ·[x in boxₖ])
+
+Each round adds the terms with the best score statistic and drops those with a weak Wald one. The
+link g is then refitted by isotonic regression, since overrides put a floor and a ceiling on it.
+
 A tree needs hundreds of leaves to follow a scorecard, and a regression cannot follow a knock-out
 rule. Lenders use both, and what a model misses here would be blamed on the wrong cause.
 """
@@ -13,16 +18,17 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import expit
 
-from fftree.stats.binning import BINS, Table
+from fftree.stats.arrays import Flags, Floats
+from fftree.stats.binning import BINS, BinnedTable
 from fftree.stats.cuts import Box, best_cuts, covered, sharpened
-from fftree.stats.estimates import Flags, Floats
+from fftree.stats.regression import fit_logistic
 
+# Set by judgement on simulated lenders; benchmarks/causes.py measures the result on others.
 _ROUNDS = 5
 _TERMS_PER_ROUND = 6
 _RIDGE = 0.05
 _KEPT_ABOVE = 6  # chi-square
 _LEAST_GAIN_PER_ROW = 5e-4  # with many rows, flaws too small to matter are significant
-_NEWTON_STEPS = 12
 _LEAST_VARIANCE = 0.02  # keeps one overridden decision from looking like a rule
 _LOGITS = np.linspace(-12, 12, 49)
 
@@ -38,7 +44,7 @@ class Slope:
     at_highest: float
 
     @classmethod
-    def of(cls, table: Table, column: int) -> Self:
+    def of(cls, table: BinnedTable, column: int) -> Self:
         typical, slopes = table.columns[column].typical, table.slopes[column]
         return cls(column, typical[0], typical[-2], slopes[0], slopes[-2])
 
@@ -63,8 +69,7 @@ def _values(term: Term, values: Sequence[Floats]) -> Floats | Flags:
 class Scorecard:
     intercept: float
     terms: dict[Term, float]
-    # Rates seen at some logits. Overrides give real decisions a floor and a ceiling.
-    logits: Floats
+    logits: Floats  # the link, as the rates seen at some logits
     rates: Floats
     fitted: Floats  # the rate for each row of the table
 
@@ -78,7 +83,7 @@ class Scorecard:
     def rate(self, values: Sequence[Floats]) -> Floats:
         return np.interp(self.logit(values), self.logits, self.rates)
 
-    def blind(self, table: Table) -> Self:
+    def blind(self, table: BinnedTable) -> Self:
         """The same model with what it knows of groups held at its average."""
         terms, intercept = {}, self.intercept
         for term, weight in self.terms.items():
@@ -93,7 +98,7 @@ def _size(term: Term, values: Sequence[Floats]) -> int:
     return max(values[column].size for column in columns_of(term))
 
 
-def fit_scorecard(table: Table, is_yes: Flags, rounds: int = _ROUNDS) -> Scorecard:
+def fit_scorecard(table: BinnedTable, is_yes: Flags, rounds: int = _ROUNDS) -> Scorecard:
     y = is_yes.astype(np.float64)
     terms: list[Term] = []
     tried: set[Term] = set()
@@ -124,68 +129,53 @@ def fit_scorecard(table: Table, is_yes: Flags, rounds: int = _ROUNDS) -> Scoreca
     return Scorecard(float(weights[0]), named, logits, rates, fitted)
 
 
-def _proposals(table: Table, y: Floats, fitted: Floats, terms: list[Term]) -> list[Term]:
+def _proposals(table: BinnedTable, y: Floats, fitted: Floats, terms: list[Term]) -> list[Term]:
     """For each column that the residuals still follow, its slope or its best cut."""
-    pull, weight = y - fitted, np.maximum(fitted * (1 - fitted), _LEAST_VARIANCE)
-    pulls, weights = table.histogram([pull, weight])
+    gradient, hessian = y - fitted, np.maximum(fitted * (1 - fitted), _LEAST_VARIANCE)
+    gradients, hessians = table.histogram([gradient, hessian])
     constant = np.ones((len(table.columns), BINS))
-    slopes = table.slopes - (weights * table.slopes).sum(axis=1, keepdims=True) / weight.sum()
+    slopes = table.slopes - (hessians * table.slopes).sum(axis=1, keepdims=True) / hessian.sum()
     has_slope = np.zeros(len(slopes), dtype=np.bool_)
     has_slope[[term.column for term in terms if isinstance(term, Slope)]] = True
     known = [constant, slopes * has_slope[:, None]]
     least = max(4, _LEAST_GAIN_PER_ROW * table.rows)
 
     merits: dict[int, tuple[float, Term]] = {}
-    for found in best_cuts(table, table.counts, pulls, weights, known, most=_TERMS_PER_ROUND):
-        merits[found.cut.column] = found.gain - found.price, (found.cut,)
-    gains = (pulls * slopes).sum(axis=1) ** 2 / ((weights * slopes**2).sum(axis=1) + 1e-9)
+    for found in best_cuts(table, table.counts, gradients, hessians, known, most=_TERMS_PER_ROUND):
+        merits[found.cut.column] = found.gain - found.penalty, (found.cut,)
+    gains = (gradients * slopes).sum(axis=1) ** 2 / ((hessians * slopes**2).sum(axis=1) + 1e-9)
     for column in np.flatnonzero(~has_slope & ((table.counts > 0).sum(axis=1) > 2)).tolist():
         merit = gains[column] - 2 * math.log(len(slopes))
         if merit > merits.get(column, (0,))[0]:
             merits[column] = merit, Slope.of(table, column)
     ranked = sorted(merits.values(), key=lambda pair: -pair[0])[:_TERMS_PER_ROUND]
     chosen = [
-        term if isinstance(term, Slope) else sharpened(table, term, pull, weight, centre=True)
+        term if isinstance(term, Slope) else sharpened(table, term, gradient, hessian, centre=True)
         for merit, term in ranked
         if merit > max(least, ranked[0][0] / 20)
     ]
     if terms and chosen and not isinstance(chosen[0], Slope):
-        chosen += _narrowed(table, chosen[0], pull, weight, least)
+        chosen += _narrowed(table, chosen[0], gradient, hessian, least)
     return chosen
 
 
-def _narrowed(table: Table, box: Box, pull: Floats, weight: Floats, least: float) -> list[Term]:
-    """The box with a second cut, where its rows lean two ways."""
+def _narrowed(
+    table: BinnedTable, box: Box, gradient: Floats, hessian: Floats, least: float
+) -> list[Term]:
+    """The box with a second cut, where its rows differ among themselves."""
     rows = np.flatnonzero(covered(box, table.values))
-    counts, pulls, weights = table.histogram([np.ones(table.rows), pull, weight], rows)
+    counts, gradients, hessians = table.histogram([np.ones(table.rows), gradient, hessian], rows)
     return [
-        sharpened(table, (*box, found.cut), pull, weight, centre=True)
-        for found in best_cuts(table, counts, pulls, weights, [np.ones_like(counts)])
-        if found.gain - found.price > least
+        sharpened(table, (*box, found.cut), gradient, hessian, centre=True)
+        for found in best_cuts(table, counts, gradients, hessians, [np.ones_like(counts)])
+        if found.gain - found.penalty > least
     ]
 
 
-def _logistic(design: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Ridge logistic regression by Newton's method: the weights, and each one's chi-square."""
-    ridge = _RIDGE * np.eye(len(design))
-    logit = weights @ design
-    p = expit(logit)
-    for _ in range(_NEWTON_STEPS):
-        scaled = design * np.sqrt(p * (1 - p))
-        covariance = np.linalg.inv(scaled @ scaled.T + ridge)
-        slope = design @ (y - p) - _RIDGE * weights
-        step = covariance @ slope
-        promise = step @ slope
-        if promise < 0.5:
-            break
-        move = step @ design
-        # Halve a step that overshoots the summit by far, as one from a saturated start does.
-        while (y - (p := expit(logit + move))) @ move - _RIDGE * (
-            weights + step
-        ) @ step < -promise / 2:
-            step, move, promise = step / 2, move / 2, promise / 2
-        weights, logit = weights + step, logit + move
-    return weights, weights**2 / np.diag(covariance)
+def _logistic(design: Floats, y: Floats, start: Floats) -> tuple[Floats, Floats]:
+    """The coefficients, and each one's chi-square."""
+    fit = fit_logistic(design, y, np.full(len(design), _RIDGE), start, rough=True)
+    return fit.coefficients, (fit.coefficients / fit.errors) ** 2
 
 
 def _calibration(logit: Floats, y: Floats) -> tuple[Floats, Floats]:

@@ -1,4 +1,9 @@
-"""What the sequential tests share: the false-alarm budget, and noise beyond a binomial's."""
+"""Critical values for tests that are repeated every night, and noise beyond a binomial's.
+
+A one-sided scan over all window lengths passes b by chance at about 0.43·b·φ(b) of its looks
+(Siegmund and Venkatraman, 1995). Overdispersion is Pearson's: the mean of z² between neighbouring
+spans of days, which is 1 for binomial counts.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,58 +11,52 @@ from functools import cached_property
 import numpy as np
 from scipy.special import lambertw, ndtri
 
-from fftree.stats.days import DayIndex, Days, running
-from fftree.stats.estimates import Counts, Difference, Floats, Indices, ignore_fp_errors
+from fftree.stats.arrays import Floats, Indices, ignore_fp_errors, prefix_sums
+from fftree.stats.change_points import gap_step_z
+from fftree.stats.days import DayIndex, Days
+from fftree.stats.estimates import Difference
 from fftree.stats.moments import CumulativeMoments, Moments
 
-# Shares of `false_alarms_per_year`. The rest is left for the data checks, whose rules are fixed.
-CHANGE_SHARE = 0.5
-LEVEL_SHARE = 0.4
-
-SCALES = np.array([1, 7, 28])
-_MEMORY = 730
-_MIN_ROWS = 5
-_STEP_Z = 4
+SCALES = np.array([1, 7, 28])  # days: weekends, campaigns and seasons
+_CAPS = (100, 9, 9)  # on z² at each scale, so that one real step does not pass for lasting noise
+_MEMORY_DAYS = 730  # two of each season
+_MIN_ROWS = 5  # the usual floor for a chi-square's cell
 
 
-def scan_bar(alarms_per_year: Floats, gaps: Days) -> Floats:
+def scan_critical_z(alarms_per_year: Floats, gaps: Days) -> Floats:
     """The z that a scan over all window lengths passes by chance `alarms_per_year` times.
 
-    A one-sided scan passes b at about 0.43·b·φ(b) of its looks (Siegmund and Venkatraman, 1995).
     A look after a long gap gets a month's allowance at most, so yearly files raise few by chance.
     """
     per_look, places = np.unique(alarms_per_year * np.minimum(gaps, 30) / 365, return_inverse=True)
+    # b²·exp(−b²) = height, solved by Lambert's W. The cap keeps b above 2, where the formula holds.
     height = np.minimum(2 * np.pi * (per_look / 0.43) ** 2, 0.07)
-    bar: Floats = np.sqrt(-lambertw(-height, -1).real)[places]
-    return bar
+    return np.asarray(np.sqrt(-lambertw(-height, -1).real)[places])
 
 
-def repeated_bar(alarms_per_year: Floats, looks_per_year: Floats) -> Floats:
+def repeated_critical_z(alarms_per_year: Floats, looks_per_year: Floats) -> Floats:
     """The z for one long window. Its nightly values are so alike that they count as 24 looks."""
-    bar: Floats = -ndtri(np.minimum(alarms_per_year / np.clip(looks_per_year, 1, 24), 0.025))
-    return bar
+    per_look = alarms_per_year / np.clip(looks_per_year, 1, 24)
+    return np.asarray(-ndtri(np.minimum(per_look, 0.025)))
 
 
 @dataclass(frozen=True)
 class Dispersion:
     """How many times a binomial's variance a gap has shown between neighbouring spans of days."""
 
-    nights: DayIndex
-    tally: CumulativeMoments
+    index: DayIndex
+    cumulative: CumulativeMoments
 
     @ignore_fp_errors
     def of(self, group: int, other: int) -> Floats:
         """By scale and night, from the nights before each only; never under 1."""
-        (now, before), nights = self._neighbours, self.nights
-        now_counts, before_counts = now.counts(group, other), before.counts(group, other)
-        recent, earlier = Difference(now_counts), Difference(before_counts)
-        is_usable = np.minimum(recent.smaller_n, earlier.smaller_n) >= _MIN_ROWS
-        squares = np.where(is_usable, _step(now_counts, before_counts) ** 2, 0)
+        now, before = (moments.counts(group, other) for moments in self._neighbours)
+        is_usable = np.minimum(Difference(now).smaller_n, Difference(before).smaller_n) >= _MIN_ROWS
+        squares = np.where(is_usable, gap_step_z(now, before) ** 2, 0)
         # Overlapping spans repeat one another, so each counts for the share of it that is new.
-        weights = is_usable * np.minimum(nights.gaps / SCALES[:, None], 1)
-        factors = [np.ones(len(nights))]
-        for weight, square, cap in zip(weights, squares, (100, 9, 9), strict=True):
-            # The cap keeps one real step from passing for lasting noise.
+        weights = is_usable * np.minimum(self.index.gaps / SCALES[:, None], 1)
+        factors = [np.ones(len(self.index))]
+        for weight, square, cap in zip(weights, squares, _CAPS, strict=True):
             total = self._remembered(weight * np.minimum(square, cap * factors[-1]))
             looks = self._remembered(weight)
             mean = np.nan_to_num(total / looks)
@@ -68,47 +67,17 @@ class Dispersion:
 
     @cached_property
     def _neighbours(self) -> tuple[Moments, Moments]:
-        nights, scales = self.nights, SCALES[:, None]
-        middle, first = nights.back(nights.all, scales), nights.back(nights.all, 2 * scales)
-        return self.tally.over(middle, nights.all + 1), self.tally.over(first, middle)
+        index, scales = self.index, SCALES[:, None]
+        middle, first = index.back(index.all, scales), index.back(index.all, 2 * scales)
+        return self.cumulative.over(middle, index.all + 1), self.cumulative.over(first, middle)
 
     @cached_property
     def _oldest(self) -> Indices:
-        return self.nights.back(self.nights.all, _MEMORY)
+        return self.index.back(self.index.all, _MEMORY_DAYS)
 
     def _remembered(self, values: Floats) -> Floats:
-        sums = running(values)
+        sums = prefix_sums(values)
         return sums[:-1] - sums[self._oldest]
-
-
-@ignore_fp_errors
-def onset(
-    nights: DayIndex,
-    tally: CumulativeMoments,
-    side: int,
-    group: int,
-    other: int,
-    floor: int,
-    night: int,
-) -> int | None:
-    """The night, in the year up to `night`, on which a gap in rates clearly stepped to `side`."""
-    oldest = max(floor, int(nights.trailing[night]))
-    starts = np.arange(oldest + 1, night + 1)
-    before = tally.counter(oldest, starts)(group, other)
-    after = tally.counter(starts, night + 1)(group, other)
-    is_valid = Difference(before).has_enough & Difference(after).has_enough
-    z = np.where(is_valid, side * _step(after, before), 0)
-    return int(starts[z.argmax()]) if (z >= _STEP_Z).any() else None
-
-
-def _step(now: Counts, before: Counts) -> Floats:
-    """By how many standard errors a difference of rates has risen."""
-    variance = np.zeros_like(now.n)
-    for side in (slice(0, 2), slice(2, 4)):
-        (hits, n), (earlier_hits, earlier_n) = now[side], before[side]
-        rate = (hits + earlier_hits + 0.5) / (n + earlier_n + 1)
-        variance += rate * (1 - rate) * (1 / n + 1 / earlier_n)
-    return (Difference(now).value - Difference(before).value) / np.sqrt(variance)
 
 
 def scale_of(days: Days) -> Indices:

@@ -1,44 +1,36 @@
-"""The drift step: the current period against its baseline."""
-
-from concurrent.futures import Future
-from typing import TYPE_CHECKING
+"""The drift step: the reported span against its baseline."""
 
 import pandas as pd
 
 from fftree.drift.histograms import count_histograms
 from fftree.drift.sample import page_columns
-from fftree.drift.verdicts import COLUMNS, FEWEST_ROWS, judge
+from fftree.drift.verdicts import judge
 from fftree.drift.worker import draw_page
 from fftree.jobs import Job
-from fftree.periods import Span, period_of, year_before
-from fftree.phrases import counted
-from fftree.results.drift import Drift, DriftPage
+from fftree.periods import Span
+from fftree.results.drift import DRIFT, Drift, DriftPage
+from fftree.stats.estimates import MIN_GROUP
+from fftree.steps.context import RunContext
+from fftree.warehouse import History
+from fftree.wording import counted
 
-if TYPE_CHECKING:
-    from fftree.warehouse import History
-
-MOST_ROWS = 100_000  # a side; sampling error in PSI is then about 0.0002
+_MOST_ROWS = 100_000  # a side; sampling error in PSI is then about 0.0002
 
 
-def drift(history: "History", baseline: Span | None = None, current: Span | None = None) -> Drift:
-    config = history.config
-    threshold = config.drift.threshold
-    current = current or history.periods()[-1]
-    baseline = baseline or year_before(period_of(current.first, config.period).first, config.period)
-    days = history.daily_totals().query("approved + denied > 0")["day"]
-    before, now = (_days_in(days, span) for span in (baseline, current))
-    if before.empty or now.empty:
-        missing = "no earlier decisions to compare with" if before.empty else "no decisions"
-        reason = f"Drift was not measured: there are {missing}."
-        return Drift(current, None, threshold, pd.DataFrame(columns=COLUMNS), reason, _no(reason))
-    baseline = Span(max(baseline.first, history.span.first), baseline.last)
-
-    job = Job("drift", count_histograms, (baseline, current), ("features", "groups"), MOST_ROWS)
-    [histograms] = history.results([job])
-    table = judge(histograms, threshold, _unavailable(history, baseline, current))
+def find_drift(context: RunContext) -> Drift:
+    current, threshold = context.reported, context.config.drift.threshold
+    baseline = context.baseline_of(current)
+    if baseline is None:
+        reason = "Drift was not measured: there are no earlier decisions to compare with."
+        return Drift(
+            current, None, threshold, DRIFT.table(), reason, lambda: DriftPage(None, reason)
+        )
+    job = Job(count_histograms, (baseline, current), ("features", "groups"), _MOST_ROWS)
+    histograms = context.compute([job])[job]
+    table = judge(histograms, threshold, _unavailable(context.history, baseline, current))
     summary = _summary(table)
     columns = page_columns(histograms, table)
-    page = draw_page(columns, threshold) if columns else _no(summary)
+    page = draw_page(columns, threshold) if columns else lambda: DriftPage(None, summary)
     order = (
         table["psi"]
         .where(table["status"] == "drift", -1)
@@ -48,11 +40,7 @@ def drift(history: "History", baseline: Span | None = None, current: Span | None
     return Drift(current, baseline, threshold, table, summary, page)
 
 
-def _days_in(days: pd.Series, span: Span) -> pd.Series:
-    return days[pd.to_datetime(days).between(pd.Timestamp(span.first), pd.Timestamp(span.last))]
-
-
-def _unavailable(history: "History", *spans: Span) -> set[str]:
+def _unavailable(history: History, *spans: Span) -> set[str]:
     """Features and attributes whose column some of the compared rows were loaded without."""
     gaps = history.quality().unavailable
     columns = {
@@ -71,7 +59,7 @@ def _unavailable(history: "History", *spans: Span) -> set[str]:
 def _summary(table: pd.DataFrame) -> str:
     measured = table[table["status"].isin(["drift", "no_drift"])]
     if measured.empty:
-        return f"Drift was not measured: it needs {FEWEST_ROWS} decisions in the period and before."
+        return f"Drift was not measured: it needs {MIN_GROUP} decisions in the period and before."
     overall = measured[measured["attribute"] == ""]
     columns = (overall["status"] == "drift").sum()
     in_groups = measured[(measured["attribute"] != "") & (measured["status"] == "drift")]
@@ -83,9 +71,3 @@ def _summary(table: pd.DataFrame) -> str:
     if groups:
         return f"No drift among applicants as a whole, but drift within {within}."
     return f"No drift was seen in the {len(overall)} columns measured, overall or in a group."
-
-
-def _no(reason: str) -> Future[DriftPage]:
-    page: Future[DriftPage] = Future()
-    page.set_result(DriftPage(None, reason))
-    return page

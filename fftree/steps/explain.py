@@ -1,27 +1,41 @@
-"""The explain step: retrains the surrogates, and says why gaps moved and what could be done."""
+"""The explaining step: retrains the surrogates, and says why gaps moved and what could be done."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from fftree.explain import assembly
-from fftree.explain.alternatives import carry_over, find_alternatives
-from fftree.explain.attribution import Split, rule_changes
-from fftree.explain.comparison import compare
-from fftree.explain.faithful import describe_lender
+from fftree.explain.alternatives import AlternativeSearch, find_alternatives
+from fftree.explain.attribution import Decomposition, inferred_rules
+from fftree.explain.comparison import SampledComparison, compare
+from fftree.explain.faithful import LenderDescription, describe_lender
 from fftree.explain.groups import Group
-from fftree.explain.spans import Totals
-from fftree.explain.trees import retrain
-from fftree.jobs import Job
-from fftree.metrics.registry import METRICS
-from fftree.periods import Span, period_of, year_before
-from fftree.results.explanation import CarriedOver, Comparison, Explanation
+from fftree.explain.spans import SpanCounts
+from fftree.explain.trees import PeriodTrees, TreeScores, carry_over, retrain
+from fftree.jobs import Job, Result
+from fftree.metrics.registry import Registry
+from fftree.periods import Span, period_of
+from fftree.results.explanation import (
+    CAUSES,
+    FINDING_CAUSES,
+    FITS,
+    GAP_CHANGES,
+    PROXIES,
+    RANKED_RULES,
+    WATERFALL,
+    CarriedOver,
+    Comparison,
+    Explanation,
+    Surrogate,
+    Unavailable,
+)
 from fftree.rows import Part
-from fftree.steps.tallies import Tallies
-from fftree.warehouse import History
+from fftree.steps.context import JobResults, RunContext
+from fftree.steps.daily_counts import daily_counts
 
 LATEST_PERIODS = 36
 _AUDITED_PERIODS = 12  # beside the audit's span as a whole, which is what its report shows
@@ -29,226 +43,211 @@ _AUDITED_PERIODS = 12  # beside the audit's span as a whole, which is what its r
 ROWS_PER_PERIOD = 25_000
 ROWS_IN_DETAIL = 100_000
 
+ComparisonJob = Job[SampledComparison | Unavailable]
+
+
+class _Change(NamedTuple):
+    """A `change` finding, and the job that compares its first year with its kept baseline."""
+
+    id: str
+    group: Group
+    job: ComparisonJob
+
+
+@dataclass(frozen=True)
+class _Jobs:
+    alternatives: Job[AlternativeSearch | Unavailable]
+    lender: Job[LenderDescription | Unavailable]
+    changes: list[_Change]
+    causes: dict[Span, ComparisonJob]
+    trees: dict[Span, Job[PeriodTrees]]  # of the earlier periods, or of an audit's baseline
+
+    def __iter__(self) -> Iterator[Job[Any]]:
+        """The longest first."""
+        yield self.alternatives
+        yield self.lender
+        yield from (change.job for change in self.changes)
+        yield from self.causes.values()
+        yield from self.trees.values()
+
 
 def explain(
-    history: History,
-    findings: pd.DataFrame,
-    baseline: Span | None = None,
-    every_period_in: Span | None = None,
-    audited: Span | None = None,
+    context: RunContext, findings: pd.DataFrame, every_period_in: Span | None = None
 ) -> Explanation:
-    """Explain the newest period, or an `audited` span as a whole.
-
-    `baseline` takes the place of the year before. Causes and trees cover the latest periods and
-    those that touch `every_period_in`; an audit's cover its own.
-    """
-    changes = findings[findings["kind"] == "change"].to_dict("records")
-    plan = _Plan(history, baseline, every_period_in, audited, changes)
+    """Causes and trees cover the latest periods and those that touch `every_period_in`."""
+    config, current = context.config, context.reported
+    counts = SpanCounts(config, daily_counts(context, context.with_baseline, Registry(config)))
+    periods = context.history.periods()
+    latest = _AUDITED_PERIODS if context.scope.is_audit else LATEST_PERIODS
+    earlier = [
+        each for each in periods[:-latest] if every_period_in and each.overlap(every_period_in)
+    ]
+    periods = earlier + periods[-latest:]
+    jobs = _plan(context, counts, periods, findings)
     # The jobs already fill the cores, and their matrices are too small to share out.
     with threadpool_limits(1, user_api="blas"):
-        stored = dict(zip(plan.jobs, history.results(list(plan.jobs.values())), strict=True))
-        carried_over = _carried_over(plan, stored)
+        results = context.compute(jobs)
+        carried_over = _carried_over(context, jobs, results)
 
-    lender, found = stored["lender"], stored["alternatives"]
-    fair, comparison = assembly.fair_of(found), _comparison(plan, stored)
-    reasons = {
-        "comparison": comparison if isinstance(comparison, str) else "",
-        "faithful": assembly.why_not_faithful(lender),
-        "fair": fair.get("reason", ""),
-        "alternatives": found.get("reason", ""),
-        "carried_over": carried_over if isinstance(carried_over, str) else "",
-        "proxies": lender.get("reason", ""),
-    }
-    lender_span, fair_span = plan.jobs["lender"].spans[0], plan.jobs["alternatives"].spans[0]
-    fits = [
-        assembly.fit_row(plan.label(period), **stored["trees", period])
-        for period in plan.periods
-        if ("trees", period) in stored
+    def label(span: Span) -> str:
+        return period_of(span.first, config.period).first.isoformat()
+
+    reasons: dict[str, str] = {}
+
+    def had(name: str, part: Result | Unavailable) -> Result | None:
+        if isinstance(part, Unavailable):
+            reasons[name] = part.reason
+            return None
+        return part
+
+    lender, search = results[jobs.lender], results[jobs.alternatives]
+    fair, fair_span = assembly.fair_tree(search), jobs.alternatives.spans[0]
+    trees = {period: results[jobs.trees[period]] for period in periods if period in jobs.trees}
+    trees[current] = PeriodTrees(
+        *(each if isinstance(each, Unavailable) else each.scores for each in (lender, fair))
+    )
+    causes = [
+        {"period": label(period)} | row
+        for period in periods
+        if period in jobs.causes
+        for decomposition in _decompose(counts, jobs.causes[period], results)
+        for row in decomposition.causes()
     ]
-    fits.append(assembly.fit_row(plan.label(plan.current), lender, fair))
+    described, found, fair_tree = (
+        had("proxies", lender),
+        had("alternatives", search),
+        had("fair", fair),
+    )
+    faithful = had("faithful", _faithful(lender, jobs.lender.spans[0]))
     return Explanation(
-        period=plan.current,
-        causes=_causes(plan, stored),
-        finding_causes=pd.DataFrame(
-            [_finding_cause(plan, stored, finding) for finding in changes],
-            columns=assembly.FINDING_CAUSE_COLUMNS,
+        period=current,
+        causes=CAUSES.table(causes),
+        finding_causes=FINDING_CAUSES.table(
+            _finding_cause(counts, change, results) for change in jobs.changes
         ),
-        comparison=None if isinstance(comparison, str) else comparison,
-        faithful=None if reasons["faithful"] else assembly.surrogate(lender, lender_span),
-        ranked_rules=pd.DataFrame(
-            {} if reasons["faithful"] else lender["ranked_rules"],
-            columns=assembly.RANKED_RULE_COLUMNS,
-        ),
-        fair=None if reasons["fair"] else assembly.surrogate(fair, fair_span),
-        alternatives=None
-        if reasons["alternatives"]
-        else assembly.alternatives(history.config, found, fair_span),
-        carried_over=None if isinstance(carried_over, str) else carried_over,
-        proxies=pd.DataFrame(lender.get("proxies", []), columns=assembly.PROXY_COLUMNS),
-        fits=pd.DataFrame(fits, columns=assembly.FIT_COLUMNS),
-        reasons={part: reason for part, reason in reasons.items() if reason},
+        comparison=had("comparison", _comparison(counts, jobs.causes.get(current), results)),
+        faithful=faithful,
+        ranked_rules=described.tree.ranked_rules
+        if described and faithful
+        else RANKED_RULES.table(),
+        fair=assembly.surrogate(fair_tree.scores, fair_tree.tree, fair_span) if fair_tree else None,
+        alternatives=assembly.alternatives(config, found, fair_span) if found else None,
+        carried_over=had("carried_over", carried_over),
+        proxies=described.proxies if described else PROXIES.table(),
+        fits=FITS.table(assembly.fit_row(label(span), each) for span, each in trees.items()),
+        reasons=reasons,
     )
 
 
-class _Plan:
-    """The jobs that an explanation needs, the longest first."""
-
-    def __init__(
-        self,
-        history: History,
-        baseline: Span | None,
-        wanted: Span | None,
-        audited: Span | None,
-        changes: list[dict[Hashable, Any]],
-    ) -> None:
-        self.history, self.config = history, history.config
-        tallies = Tallies.read(history)
-        self.totals = totals = Totals(self.config, tallies.nights, tallies.attributes)
-        self._baseline = baseline
-        self.jobs: dict[Hashable, Job] = {}
-        periods = [period for period in history.periods() if totals.decided(period)]
-        self.current = audited or periods[-1]
-        if audited:
-            clipped = (_overlap(period, audited) for period in periods)
-            self.periods = [span for span in clipped if span and totals.decided(span)]
-            self.periods = self.periods[-_AUDITED_PERIODS:]
-        else:
-            earlier = [p for p in periods[:-LATEST_PERIODS] if wanted and _overlap(p, wanted)]
-            self.periods = earlier + periods[-LATEST_PERIODS:]
-
-        # An audit's trees learn from its own dates only.
-        lender_span = audited or totals.faithful_span(self.current)
-        is_by_decision = self.config.surrogate.target == "decision"
-        fair_span = audited if audited and is_by_decision else totals.fair_span(self.current)
-        spans = [span for span in (fair_span, totals.matured_span(self.current)) if span]
-        self.jobs["alternatives"] = self.job(find_alternatives, *spans, limit=ROWS_IN_DETAIL)
-        self.jobs["lender"] = self.job(describe_lender, lender_span, limit=ROWS_IN_DETAIL)
-        for finding in changes:
-            self._add_finding(finding)
-        for span in dict.fromkeys([self.current, *self.periods]):
-            if before := self.baseline_of(span):
-                limit = ROWS_IN_DETAIL if span == audited else ROWS_PER_PERIOD
-                self.jobs["causes", span] = self.job(compare, before, span, limit=limit)
-
-        self.previous: Span | None = None
-        for period in [] if audited else self.periods[:-1]:
-            spans = list(dict.fromkeys([totals.faithful_span(period), totals.fair_span(period)]))
-            # Trailing spans of different periods can start on the same day.
-            self.jobs["trees", period] = self.job(retrain, *spans, name=self.label(period))
-            self.previous = period
-        before = self.baseline_of(audited) if audited and is_by_decision else None
-        if before:
-            self.jobs["trees", before] = self.job(retrain, before)
-            self.previous = before
-
-    def job(
-        self,
-        compute: Callable[..., Any],
-        *spans: Span,
-        limit: int = ROWS_PER_PERIOD,
-        name: str = "",
-        **arguments: Any,
-    ) -> Job:
-        parts: tuple[Part, ...] = ("features", "groups")
-        if self.config.outcome and compute in (find_alternatives, retrain):
-            parts += ("outcome",)
-        arguments["references"] = dict(self.history.references)
-        return Job(f"{compute.__name__} {name}".strip(), compute, spans, parts, limit, arguments)
-
-    def _add_finding(self, finding: dict[Hashable, Any]) -> None:
-        """Compare a finding's first year with the baseline that it keeps."""
-        if METRICS[finding["metric"]].family != "decisions" or not finding["baseline_first"]:
-            return
-        since, *baseline = (
-            date.fromisoformat(finding[name])
-            for name in ("since", "baseline_first", "baseline_last")
-        )
-        ends = [self.history.as_of, since + timedelta(days=364)]
-        if until := finding["until"]:
-            ends.append(date.fromisoformat(until))
-        spans = Span(*baseline), Span(since, max(min(ends), since))
-        self.jobs["finding", finding["id"]] = self.job(
-            compare, *spans, limit=ROWS_IN_DETAIL, name=finding["id"]
-        )
-
-    def baseline_of(self, span: Span) -> Span | None:
-        kind = self.config.period
-        if self._baseline:
-            return self.totals.trimmed(self._baseline)
-        year = year_before(period_of(span.first, kind).first, kind)
-        if span == self.current:  # an audit may start in the middle of a period
-            year = Span(year.first, span.first - timedelta(days=1))
-        return self.totals.trimmed(year)
-
-    def label(self, span: Span) -> str:
-        return period_of(span.first, self.config.period).first.isoformat()
-
-    def splits(
-        self, stored: dict[Hashable, Any], key: Hashable, only: Group | None = None
-    ) -> list[Split]:
-        if key not in self.jobs:
-            return []
-        baseline, current = self.jobs[key].spans
-        return [Split.of(gap, stored[key]) for gap in self.totals.changes(baseline, current, only)]
+def _job(
+    context: RunContext, compute: Callable[..., Result], *spans: Span, limit: int, **arguments: Any
+) -> Job[Result]:
+    parts: tuple[Part, ...] = ("features", "groups")
+    if context.config.outcome and compute in (find_alternatives, retrain):
+        parts += ("outcome",)
+    return Job(compute, spans, parts, limit, arguments | {"references": context.history.references})
 
 
-def _overlap(one: Span, other: Span) -> Span | None:
-    first, last = max(one.first, other.first), min(one.last, other.last)
-    return Span(first, last) if first <= last else None
+def _plan(
+    context: RunContext, counts: SpanCounts, periods: list[Span], findings: pd.DataFrame
+) -> _Jobs:
+    current, is_audit = context.reported, context.scope.is_audit
+    # An audit's trees learn from its own dates only.
+    is_self_contained = is_audit and context.config.surrogate.target == "decision"
+    lender_span = current if is_audit else counts.faithful_span(current)
+    fair_span = current if is_self_contained else counts.fair_span(current)
+    fair_spans = filter(None, (fair_span, counts.matured_span(current)))
+
+    causes = {}
+    for span in dict.fromkeys([current, *periods]):
+        whole = span if span == current else period_of(span.first, context.config.period)
+        if baseline := context.baseline_of(whole):
+            limit = ROWS_IN_DETAIL if is_audit and span == current else ROWS_PER_PERIOD
+            causes[span] = _job(context, compare, baseline, span, limit=limit)
+
+    trained: dict[Span, list[Span]] = {
+        period: list(dict.fromkeys([counts.faithful_span(period), counts.fair_span(period)]))
+        for period in ([] if is_audit else periods[:-1])
+    }
+    if is_self_contained and (baseline := context.baseline_of(current)):
+        trained[baseline] = [baseline]
+    changes = findings[findings["kind"] == "change"].to_dict("records")
+    return _Jobs(
+        _job(context, find_alternatives, *fair_spans, limit=ROWS_IN_DETAIL),
+        _job(context, describe_lender, lender_span, limit=ROWS_IN_DETAIL),
+        [_change(context, finding) for finding in changes],
+        causes,
+        {
+            key: _job(context, retrain, *spans, limit=ROWS_PER_PERIOD)
+            for key, spans in trained.items()
+        },
+    )
 
 
-def _causes(plan: _Plan, stored: dict[Hashable, Any]) -> pd.DataFrame:
-    rows = [
-        {"period": plan.label(period)} | row
-        for period in plan.periods
-        for split in plan.splits(stored, ("causes", period))
-        for row in split.causes()
-    ]
-    return pd.DataFrame(rows, columns=assembly.CAUSE_COLUMNS)
+def _change(context: RunContext, finding: dict[Any, Any]) -> _Change:
+    since, first, last, until = (
+        date.fromisoformat(finding[name] or str(date.max))
+        for name in ("since", "baseline_first", "baseline_last", "until")
+    )
+    end = max(min(context.scope.span.last, since + timedelta(days=364), until), since)
+    job = _job(context, compare, Span(first, last), Span(since, end), limit=ROWS_IN_DETAIL)
+    group = Group(finding["attribute"], finding["group"], finding["reference"])
+    return _Change(finding["id"], group, job)
 
 
-def _comparison(plan: _Plan, stored: dict[Hashable, Any]) -> Comparison | str:
-    key = "causes", plan.current
-    if key not in stored:
-        return "There are no decisions in the baseline to compare with."
-    if "reason" in stored[key]:
-        return str(stored[key]["reason"])
-    baseline, current = plan.jobs[key].spans
-    splits = [split for split in plan.splits(stored, key) if Group(*split.gap[:3]).is_compared]
-    rows = plan.totals.decided(baseline), plan.totals.decided(current)
+def _decompose(
+    counts: SpanCounts, job: ComparisonJob, results: JobResults, only: Group | None = None
+) -> list[Decomposition]:
+    baseline, current = job.spans
+    return [Decomposition.of(gap, results[job]) for gap in counts.changes(baseline, current, only)]
+
+
+def _faithful(lender: LenderDescription | Unavailable, span: Span) -> Surrogate | Unavailable:
+    if isinstance(lender, Unavailable):
+        return lender
+    reason = assembly.why_not_faithful(lender.scores)
+    return Unavailable(reason) if reason else assembly.surrogate(lender.scores, lender.tree, span)
+
+
+def _comparison(
+    counts: SpanCounts, job: ComparisonJob | None, results: JobResults
+) -> Comparison | Unavailable:
+    if job is None:
+        return Unavailable("There are no decisions in the baseline to compare with.")
+    if isinstance(sampled := results[job], Unavailable):
+        return sampled
+    baseline, current = job.spans
+    compared = [each for each in _decompose(counts, job, results) if each.gap.group.is_compared]
+    rows = counts.daily.decided_in(baseline), counts.daily.decided_in(current)
     return Comparison(
         baseline=baseline,
         current=current,
-        rule_changes=rule_changes(stored[key], plan.totals.people(current), rows),
-        gaps=assembly.gap_table(splits),
-        waterfall=pd.DataFrame(
-            [bar for split in splits for bar in split.bars()], columns=assembly.WATERFALL_COLUMNS
-        ),
+        rule_changes=inferred_rules(sampled, counts.people(current), rows),
+        gaps=GAP_CHANGES.table(each.summary() for each in compared),
+        waterfall=WATERFALL.table(bar for each in compared for bar in each.bars()),
     )
 
 
-def _finding_cause(
-    plan: _Plan, stored: dict[Hashable, Any], finding: dict[Hashable, Any]
-) -> dict[str, Any]:
-    row = {"id": finding["id"], "cause": "", "feature": ""}
-    group = Group(finding["attribute"], finding["group"], finding["reference"])
-    key = "finding", finding["id"]
-    if key not in stored:
-        return row | {"sentence": "No clear cause: causes are traced for approval gaps only."}
-    if not (splits := plan.splits(stored, key, group)):
-        return row | {"sentence": "No clear cause: the decisions behind it are no longer loaded."}
-    [split] = splits
-    since = date.fromisoformat(finding["since"])
-    row |= {"change": split.gap.change, "sentence": split.sentence(since, plan.history.has_days)}
-    return row | (split.main._asdict() if split.main else {})
+def _finding_cause(counts: SpanCounts, change: _Change, results: JobResults) -> dict[str, Any]:
+    row: dict[str, Any] = {"id": change.id, "cause": "", "feature": ""}
+    for found in _decompose(counts, change.job, results, change.group):
+        sentence = found.sentence(change.job.spans[1].first, counts.daily.index.has_days)
+        row |= {"change": found.gap.change, "sentence": sentence}
+        return row | (found.main._asdict() if found.main else {})
+    return row | {"sentence": "No clear cause: the decisions behind it are no longer loaded."}
 
 
-def _carried_over(plan: _Plan, stored: dict[Hashable, Any]) -> CarriedOver | str:
-    key = "trees", plan.previous
-    if key not in stored or "reason" in (then := stored[key]["fair"]):
-        return "There is no earlier fair tree to try on these applicants."
-    job = plan.job(
-        carry_over, plan.current, limit=ROWS_IN_DETAIL, tree=then["tree"], limited=then["limited"]
+def _carried_over(
+    context: RunContext, jobs: _Jobs, results: JobResults
+) -> CarriedOver | Unavailable:
+    previous = next(reversed(jobs.trees.values()), None)
+    if previous is None or not isinstance(then := results[previous].fair, TreeScores):
+        return Unavailable("There is no earlier fair tree to try on these applicants.")
+    arguments = {"tree_json": then.tree_json, "limited": then.limited}
+    job = _job(context, carry_over, context.reported, limit=ROWS_IN_DETAIL, **arguments)
+    now = context.compute([job])[job]
+    return (
+        now
+        if isinstance(now, Unavailable)
+        else assembly.carried_over(now, then, previous.spans[-1])
     )
-    [now] = plan.history.results([job])
-    return now.get("reason") or assembly.carried_over(now, then, plan.jobs[key].spans[-1])

@@ -1,56 +1,43 @@
 """The publishing step: withhold, render, and put the report in its place."""
 
-from __future__ import annotations
-
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from fftree.config import MonitorConfig
 from fftree.errors import FFTreeError
-from fftree.report import filters as words
 from fftree.report import manifest
 from fftree.report.disclosure import disclose
 from fftree.report.mirror import mirror
-from fftree.report.page import Setting, main_page
+from fftree.report.page import PageFacts, main_page
 from fftree.report.render import render
-from fftree.report.site import DRIFT, INDEX, LATEST, MANIFEST, Entry, Site
+from fftree.report.site import DRIFT, INDEX, LATEST, MANIFEST, IndexEntry, Site, seal
 from fftree.report.tables import table_files
-from fftree.results.publication import Publication, ReportKind
-
-if TYPE_CHECKING:
-    from fftree.results.audit import Audit
-    from fftree.results.drift import Drift
-    from fftree.results.explanation import Explanation
-    from fftree.results.measurement import Measurement
-    from fftree.warehouse import History
+from fftree.results.analysis import Analysis
+from fftree.results.measurement import Measurement
+from fftree.results.publication import Publication
+from fftree.scope import Scope
+from fftree.steps.context import RunContext
+from fftree.wording import day_name, span_name
 
 
-def publish(
-    history: History,
-    measurement: Measurement,
-    explanation: Explanation,
-    drift: Drift,
-    *,
-    kind: ReportKind,
-    audit: Audit | None = None,
-) -> Publication:
-    config, site = history.config, Site(history.config)
-    shown = disclose(config, measurement, explanation, audit, history.quality(), drift)
-    files = table_files(shown)
-    latest = site.latest()
-    is_latest = kind == "nightly" and _is_newest(history, latest)
-    entry = _entry(site, kind, history, measurement, audit)
-    record = manifest.describe(history, entry, shown.quality, audit)
+def publish(context: RunContext, analysis: Analysis) -> Publication:
+    assert analysis.drift is not None
+    config, scope, has_days = context.config, context.scope, context.history.has_days
+    measurement, site = analysis.measurement, Site(config)
+    shown = disclose(config, scope, analysis)
+    files, latest = table_files(shown), site.latest()
+    is_latest = _is_newest(scope, latest)
+    entry = _entry(site, scope, has_days, measurement)
+    record = manifest.describe(config, scope, entry, shown.quality)
 
-    evidently = drift.page.result()
-    setting = Setting(config, entry, latest, is_latest, history.has_days, record, list(files))
-    files[INDEX] = main_page(shown, evidently, setting)
+    evidently = analysis.drift.page()
+    facts = PageFacts(config, entry, latest, is_latest, has_days, record, list(files))
+    files[INDEX] = main_page(shown, evidently, facts)
     files[DRIFT] = (
         evidently.html.encode()
         if evidently.html
         else render("note.html", monitor=config.name, about="no_drift", reason=evidently.reason)
     )
-    files[MANIFEST] = manifest.seal(record, files)
+    files[MANIFEST] = seal(record, files)
     try:
         site.add(entry, files, is_latest=is_latest)
     except OSError as error:
@@ -63,16 +50,6 @@ def publish(
     return _publication(config, site, entry, is_latest, list(measurement.findings["id"]))
 
 
-def published_tables(
-    history: History,
-    measurement: Measurement,
-    explanation: Explanation,
-    audit: Audit | None = None,
-) -> dict[str, bytes]:
-    """The CSV and Parquet files that `publish` would write, by name."""
-    return table_files(disclose(history.config, measurement, explanation, audit, history.quality()))
-
-
 def publish_failure(config: MonitorConfig, cause: str) -> None:
     """Say on the latest report and on the index that a run failed, until one succeeds."""
     site = Site(config)
@@ -82,33 +59,30 @@ def publish_failure(config: MonitorConfig, cause: str) -> None:
             mirror(site, config.report.publish_to)
 
 
-def _is_newest(history: History, latest: Entry | None) -> bool:
-    """Whether a nightly report takes the place of the latest one.
+def _is_newest(scope: Scope, latest: IndexEntry | None) -> bool:
+    """Whether a report takes the place of the latest one.
 
-    A look at the past does not. A run on all that is loaded does, also where its date is the
-    earlier one, as it is after a snapshot with later decisions has been withdrawn.
+    A look at the past does not. A nightly run on all that is loaded does, also where its date is
+    the earlier one, as it is after a snapshot with later decisions has been withdrawn.
     """
-    return latest is None or history.is_current or history.as_of.isoformat() >= latest.as_of
+    is_no_older = latest is None or scope.span.last.isoformat() >= latest.as_of
+    return scope.records or (scope.kind == "nightly" and is_no_older)
 
 
-def _entry(
-    site: Site, kind: ReportKind, history: History, measurement: Measurement, audit: Audit | None
-) -> Entry:
-    as_of, findings = history.as_of.isoformat(), measurement.findings
-    last = words.day(history.as_of) if history.has_days else history.as_of.year
-    scope = f"Decisions up to {last}"
-    if audit:
-        filters = (f"{column} is {' or '.join(values)}" for column, values in audit.where.items())
-        scope = f"Decisions of {words.span_name(audit.span, history.has_days)}"
-        scope += f" where {' and '.join(filters)}" if audit.where else ""
-    now = datetime.now(UTC)
-    return Entry(
-        name=site.free_name(kind, as_of, now),
-        kind=kind,
+def _entry(site: Site, scope: Scope, has_days: bool, measurement: Measurement) -> IndexEntry:
+    as_of, findings, now = scope.span.last.isoformat(), measurement.findings, datetime.now(UTC)
+    covers = f"Decisions up to {day_name(scope.span.last, has_days)}"
+    if scope.is_audit:
+        filters = (f"{column} is {' or '.join(values)}" for column, values in scope.where.items())
+        covers = f"Decisions of {span_name(scope.span, has_days)}"
+        covers += f" where {' and '.join(filters)}" if scope.where else ""
+    return IndexEntry(
+        name=site.free_name(scope.kind, as_of, now),
+        kind=scope.kind,
         as_of=as_of,
-        known_at=history.known_at,
+        known_at=scope.known_at,
         published_at=now.isoformat(timespec="microseconds"),
-        scope=scope,
+        scope=covers,
         status=measurement.verdict.status,
         label=measurement.verdict.label,
         headline=measurement.verdict.headline,
@@ -117,7 +91,7 @@ def _entry(
 
 
 def _publication(
-    config: MonitorConfig, site: Site, entry: Entry, is_latest: bool, finding_ids: list[str]
+    config: MonitorConfig, site: Site, entry: IndexEntry, is_latest: bool, finding_ids: list[str]
 ) -> Publication:
     folder = site.folder / entry.name
     place = f"{LATEST if is_latest else entry.name}/{INDEX}"

@@ -13,26 +13,28 @@ from pydantic import BaseModel, ValidationError
 from fftree.config import MonitorConfig, parse_config
 from fftree.errors import ConfigError, FFTreeError
 from fftree.periods import Span
-from fftree.phrases import listing
+from fftree.report.disclosure import disclose
 from fftree.report.manifest import versions
 from fftree.report.site import MANIFEST
+from fftree.report.tables import table_files
 from fftree.results.audit import Reproduction
-from fftree.steps.audit import Scope, examine
-from fftree.steps.explain import explain
-from fftree.steps.measure import measure
-from fftree.steps.publish import published_tables
-from fftree.warehouse import History, Warehouse, open_warehouse
+from fftree.scope import RunKind
+from fftree.steps.audit import unpublished_tables
+from fftree.steps.context import RunContext
+from fftree.steps.pipeline import analyse
+from fftree.warehouse import open_warehouse
+from fftree.warehouse.opening import FILE_NAME
+from fftree.wording import listing
 
-_DATABASE = "warehouse.duckdb"
 # Findings also hold clock times and acknowledgements, which the decisions do not decide.
 _NOT_COMPARED = ("findings.csv",)
 
 
-class _Record(BaseModel):
+class _Manifest(BaseModel):
     """What is needed of manifest.json."""
 
     format: Literal[1]
-    kind: Literal["nightly", "backfill", "audit"]
+    kind: RunKind
     as_of: date
     since: date | None
     known_at: int
@@ -50,8 +52,14 @@ def reproduce(path: str | Path) -> Reproduction:
     manifest = path / MANIFEST if path.is_dir() else path
     record = _read(manifest)
     with open_warehouse(_configuration(record, manifest)) as warehouse:
-        history, tables = _redo(warehouse, record)
-        loaded = set(history.quality().snapshots["sha256"])
+        asked = record.model_dump(include={"since", "where", "known_at"})
+        context = RunContext.of(
+            warehouse, record.kind, record.as_of, baseline=record.baseline, **asked
+        )
+        analysis = analyse(context)
+    tables = table_files(disclose(context.config, context.scope, analysis))
+    tables |= unpublished_tables(analysis)
+    loaded = set(analysis.quality.snapshots["sha256"])
 
     differences = [
         f"The warehouse did not hold {snapshot['name']} as the run recorded it."
@@ -84,10 +92,10 @@ def reproduce(path: str | Path) -> Reproduction:
     )
 
 
-def _read(manifest: Path) -> _Record:
+def _read(manifest: Path) -> _Manifest:
     fix = "Give a report's manifest.json, or an audit's bundle folder."
     try:
-        return _Record.model_validate_json(manifest.read_bytes())
+        return _Manifest.model_validate_json(manifest.read_bytes())
     except OSError as error:
         raise ConfigError(f"Cannot read {manifest}: {error.strerror}. {fix}") from None
     except ValidationError:
@@ -96,33 +104,20 @@ def _read(manifest: Path) -> _Record:
         ) from None
 
 
-def _configuration(record: _Record, manifest: Path) -> MonitorConfig:
+def _configuration(record: _Manifest, manifest: Path) -> MonitorConfig:
     """The recorded one, in the workspace that holds the manifest: it may have been moved since."""
     # The record is the whole table, so its preset would only bring back what the monitor took away.
     table = record.configuration | {"preset": None}
     config = parse_config(table, manifest.parent, origin=str(manifest))
     for workspace in (*manifest.parents, config.workspace):
-        if (workspace / _DATABASE).is_file():
+        if (workspace / FILE_NAME).is_file():
             return config.model_copy(
                 update={"workspace": workspace, "preset": record.configuration.get("preset")}
             )
     raise FFTreeError(
-        f"The decisions behind {manifest} were in {config.workspace / _DATABASE}, which is gone. "
+        f"The decisions behind {manifest} were in {config.workspace / FILE_NAME}, which is gone. "
         "Copy the manifest's folder into the workspace that holds them now."
     )
-
-
-def _redo(warehouse: Warehouse, record: _Record) -> tuple[History, dict[str, bytes]]:
-    if record.since is None:
-        history = warehouse.history(record.as_of, known_at=record.known_at)
-        measurement = measure(history, is_audit=False)
-        explanation = explain(history, measurement.findings)
-        return history, published_tables(history, measurement, explanation)
-    span = Span(record.since, record.as_of)
-    scope = Scope.of(warehouse, span, record.where, record.baseline, record.known_at)
-    found = examine(scope, record.baseline)
-    published = published_tables(scope.history, found.measurement, found.explanation, found.audit)
-    return scope.history, published | found.tables
 
 
 def _differences(kept: Path, sha256: str, redone: bytes | None) -> list[str]:

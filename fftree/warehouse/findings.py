@@ -1,57 +1,43 @@
-"""The ledger of findings and their acknowledgements."""
+"""The tables of findings and of their acknowledgements, as lines of plain values."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import Any
 
 import pandas as pd
 
-from fftree.findings.finding import Finding
-from fftree.findings.ledger import Acknowledgement, Entry
+from fftree.warehouse.database import Database
 
-if TYPE_CHECKING:
-    from fftree.warehouse import Warehouse
+Line = dict[Any, Any]
 
 
-def read_ledger(warehouse: Warehouse) -> list[Entry]:
-    noted = {
-        line.pop("finding_id"): Acknowledgement(*line.values())
-        for line in _lines(warehouse.run("findings/latest_acknowledgements"))
-    }
-    entries = []
-    for line in _lines(warehouse.run("findings/read")):
-        key, reported_at, opened_in = (
-            line.pop(name) for name in ("id", "reported_at", "opened_in")
-        )
-        entries.append(Entry(key, Finding(**line), reported_at, opened_in, noted.get(key)))
-    return entries
+def read_findings(database: Database) -> list[Line]:
+    return _lines(database.run("findings/read"))
 
 
-def write_ledger(warehouse: Warehouse, entries: Sequence[Entry]) -> None:
-    if not entries:
+def read_acknowledgements(database: Database) -> dict[str, Line]:
+    """The newest of each finding, by its id."""
+    lines = _lines(database.run("findings/latest_acknowledgements"))
+    return {line.pop("finding_id"): line for line in lines}
+
+
+def write_findings(database: Database, lines: Sequence[Line], lapsed: Mapping[str, date]) -> None:
+    """`lines` take the place of all on record. `lapsed` ends the acknowledgements of some."""
+    if not lines:
         return
-    table = pd.DataFrame(
-        asdict(entry.finding)
-        | {"id": entry.id, "reported_at": entry.reported_at, "opened_in": entry.opened_in}
-        for entry in entries
-    )
-    with warehouse.transaction():
-        warehouse.run("findings/clear")
-        warehouse.run("findings/write", frames={"entries": table})
-        for entry in entries:
-            if entry.acknowledgement and entry.acknowledgement.lapsed_on:
-                lapse = {"finding_id": entry.id, "lapsed_on": entry.acknowledgement.lapsed_on}
-                warehouse.run("findings/lapse", parameters=lapse)
+    with database.transaction():
+        database.run("findings/clear")
+        database.run("findings/write", frames={"entries": pd.DataFrame(lines)})
+        for finding_id, day in lapsed.items():
+            database.run("findings/lapse", {"finding_id": finding_id, "lapsed_on": day})
 
 
-def add_acknowledgement(warehouse: Warehouse, finding_id: str, by: str, at: str, note: str) -> None:
+def add_acknowledgement(database: Database, finding_id: str, by: str, at: str, note: str) -> None:
     fields = {"finding_id": finding_id, "acknowledged_by": by, "acknowledged_at": at, "note": note}
-    warehouse.run("findings/acknowledge", parameters=fields)
+    database.run("findings/acknowledge", fields)
 
 
-def _lines(table: pd.DataFrame) -> list[dict[Any, Any]]:
+def _lines(table: pd.DataFrame) -> list[Line]:
     dates = {
         str(name): column.dt.date.astype(object).where(column.notna(), None)
         for name, column in table.select_dtypes("datetime").items()

@@ -1,71 +1,55 @@
 """One view of the decisions: their current versions, up to a day, as known after a change."""
 
-from __future__ import annotations
-
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from datetime import date, timedelta
-from functools import cache, cached_property, partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from fftree.config.codes import column_key, fold
 from fftree.config.data import CROSS
 from fftree.config.problems import nearest
 from fftree.errors import ConfigError, FFTreeError
-from fftree.jobs import Executor, Job
 from fftree.periods import Span, period_of
 from fftree.results.loading import Quality
 from fftree.rows import Part, Rows
+from fftree.scope import Filters
 from fftree.warehouse import counts, values
 from fftree.warehouse.catalog import Catalog
 from fftree.warehouse.counts import KINDS, Selection
+from fftree.warehouse.database import Database
 from fftree.warehouse.quality import quality
-from fftree.warehouse.reading import Reader, cut
-
-if TYPE_CHECKING:
-    from fftree.warehouse.opening import Warehouse
-
-_MANY_READS, _FEW_ROWS = 6, 100_000
-_NO_BEARING: dict[str, Any] = {
-    **dict.fromkeys(("name", "workspace", "source", "schedule", "notify"), True),
-    "report": {"publish_to"},
-}
+from fftree.warehouse.reading import Reader
 
 
 class History:
-    """Nightly runs and audits both read through this. Only a nightly one ever writes."""
+    """Every run reads through this, and it never writes.
+
+    `newest` is the last day in `span` with a decision, and `reaches_newest` says that the warehouse
+    has no later one.
+    """
 
     def __init__(
-        self,
-        warehouse: Warehouse,
-        as_of: date | None,
-        since: date | None,
-        where: Mapping[str, Sequence[str]],
-        known_at: int | None,
-        executor: Executor,
+        self, database: Database, as_of: date | None, where: Filters, known_at: int | None
     ) -> None:
-        self.warehouse, self.config, self.where = warehouse, warehouse.config, where
-        self.is_nightly = since is None and known_at is None and not where
-        self._executor, self._since, self._is_replay = executor, since, known_at is not None
-        state = warehouse.state
+        self._database, self.config, self._where = database, database.config, where
+        self._whole = self  # what `between` was cut from, and shares its reading with
+        state = database.state
         self.known_at: int = state["last_change"] if known_at is None else known_at
         if not 0 <= self.known_at <= state["last_change"]:
             raise FFTreeError(
                 f"This warehouse has {state['last_change']} changes, so it does not know change "
                 f"{known_at}. Use the workspace that made the run."
             )
-        has_same_rules = state["counting_rules"] == counts.counting_rules(self.config)
-        if self.is_nightly and not has_same_rules:
-            counts.recount(warehouse, self.known_at)
+        # The daily tables are of every row, by the rules and at the time of the last load.
         self._is_counted = (
-            (self.is_nightly or has_same_rules)
+            state["counting_rules"] == counts.counting_rules(self.config)
             and not where
             and self.known_at == state["last_change"]
         )
@@ -73,24 +57,36 @@ class History:
         if where:
             chosen = self._new_reader().matching(where, as_of or date.max)
             self._selection = replace(self._selection, chosen=chosen)
-        totals = (
-            warehouse.run("metrics/daily_totals")
+        self._every_day = (
+            database.run("metrics/daily_totals")
             if self._is_counted
-            else counts.count_days(warehouse, self._selection)
+            else counts.count_days(database, self._selection)
         )
-        days = totals["day"].to_numpy().astype("datetime64[D]")
-        is_inside = (days >= np.datetime64(since or date.min)) & (
-            days <= np.datetime64(as_of or date.max)
-        )
-        is_decided = (totals["approved"] + totals["denied"]).to_numpy() > 0
-        if not (is_inside & is_decided).any():
-            raise _no_decisions(days[is_decided], as_of, since, where)
-        self.newest: date = days[is_inside & is_decided][-1].item()
-        self.as_of = as_of or self.newest
-        self.span = Span(since or days[is_inside][0].item(), self.as_of)
-        self.is_current = self.is_nightly and self.as_of >= days[is_decided][-1].item()
-        is_inside &= days <= np.datetime64(self.as_of)
-        self._totals, self._days = totals[is_inside].reset_index(drop=True), days[is_inside]
+        self._cut(None, as_of)
+
+    def between(self, span: Span) -> Self:
+        """The part of this history that lies in `span`."""
+        part = copy(self)
+        part._cut(*span)
+        return part
+
+    def _cut(self, since: date | None, as_of: date | None) -> None:
+        days = self._every_day["day"].to_numpy().astype("datetime64[D]")
+        is_decided = (self._every_day["approved"] + self._every_day["denied"]).to_numpy() > 0
+        is_inside = days >= np.datetime64(since or date.min)
+        decided = days[is_inside & is_decided & (days <= np.datetime64(as_of or date.max))]
+        if not len(decided):
+            raise _no_decisions(days[is_decided], as_of, since, self._where)
+        self.newest: date = decided[-1].item()
+        self.reaches_newest = bool(decided[-1] == days[is_decided][-1])
+        self.span = Span(since or days[0].item(), as_of or self.newest)
+        is_inside &= days <= np.datetime64(self.span.last)
+        self._since, self._decided_days, self._days = since, decided, days[is_inside]
+        self._totals = self._every_day[is_inside].reset_index(drop=True)
+
+    @property
+    def as_of(self) -> date:
+        return self.span.last
 
     @property
     def has_days(self) -> bool:
@@ -103,85 +99,63 @@ class History:
         return {name: self._reference(name) for name in self.config.sensitive}
 
     def periods(self) -> list[Span]:
-        """The periods with decisions, oldest first, clipped to `since` and `as_of`."""
-        is_decided = (self._totals["approved"] + self._totals["denied"]).to_numpy() > 0
+        """The periods with decisions, oldest first, clipped to the days that were asked for."""
         found: list[Span] = []
-        for day in self._days[is_decided].tolist():
+        for day in self._decided_days.tolist():
             if not found or day > found[-1].last:
                 found.append(period_of(day, self.config.period))
-        first = date.min if self._since is None else self._since
+        first = self._since or date.min
         return [Span(max(each.first, first), min(each.last, self.as_of)) for each in found]
+
+    def count(self, span: Span, kinds: Sequence[str] = ("approved", "denied")) -> int:
+        days = self._within(span)
+        return sum(int(self._totals[kind].to_numpy()[days].sum()) for kind in kinds)
+
+    def trimmed(self, span: Span) -> Span | None:
+        """`span` without the days before this history's first; None if it holds no decision."""
+        return Span(max(span.first, self.span.first), span.last) if self.count(span) else None
 
     def daily_totals(self) -> pd.DataFrame:
         return self._totals[["day", *KINDS]]
 
     def daily_counts(self) -> pd.DataFrame:
-        return self._daily_counts.copy(deep=False)
-
-    def period_counts(self) -> pd.DataFrame:
-        frames = {"counts": self._daily_counts}
-        return self.warehouse.run("metrics/period_counts", {"period": self.config.period}, frames)
+        table = self._whole._daily_counts
+        return table[table["day"].isin(self._totals["day"])].reset_index(drop=True)
 
     def rows(
-        self, span: Span, parts: Collection[Part], limit: int | None = None, ignored: bool = False
+        self, span: Span, parts: tuple[Part, ...], limit: int | None = None, ignored: bool = False
     ) -> Rows:
         """The decided rows of `span`, or the ignored ones. `limit` keeps the lowest keys."""
         kinds = ["ignored"] if ignored else ["approved", "denied"]
         inside = Span(max(span.first, self.span.first), min(span.last, self.span.last))
-        return self._reader.rows(inside, parts, kinds, limit)
-
-    def results(self, jobs: Sequence[Job]) -> list[Any]:
-        """Each job's result: the stored one while nothing that it depends on has changed."""
-        keys = [self._key(job) for job in jobs]
-        wanted = {"wanted": pa.table({"key": pa.array(keys, pa.string())})}
-        texts = {}
-        if jobs and not self._is_replay:  # A reproduction must not rest on what it is checking.
-            stored = self.warehouse.arrow("history/stored_results", frames=wanted)
-            texts = dict(zip(stored["key"].to_pylist(), stored["value"].to_pylist(), strict=True))
-        missing = {key: job for key, job in zip(keys, jobs, strict=True) if key not in texts}
-        if missing:
-            work = self._with_rows(list(missing.values()))
-            texts |= zip(missing, map(json.dumps, self._executor(self.config, work)), strict=True)
-        if missing and self.is_nightly:
-            slots = [
-                " ".join([job.kind, *(str(span.first) for span in job.spans)])
-                for job in missing.values()
-            ]
-            fresh = pa.table(
-                {"slot": slots, "key": list(missing), "value": [texts[key] for key in missing]}
-            )
-            with self.warehouse.transaction():
-                self.warehouse.arrow("history/store_results", frames={**wanted, "fresh": fresh})
-        return [json.loads(texts[key]) for key in keys]
+        return self._whole._reader.rows(inside, parts, kinds, limit)
 
     def quality(self) -> Quality:
         """The account of the whole warehouse at `known_at`, whatever the dates and filters."""
-        return self._quality
+        return self._whole._quality
 
-    def _with_rows(self, jobs: list[Job]) -> Iterator[tuple[Job, list[Rows]]]:
-        spans = [span for job in jobs for span in job.spans] or [self.span]
-        whole = Span(min(span.first for span in spans), max(span.last for span in spans))
-        # Every read has a fixed cost, so many small ones are cut from one. Identical rows on
-        # different days would then get other keys, which only an id or a date rules out.
-        is_cut = (
-            len(spans) >= _MANY_READS
-            and self._count(whole, KINDS) <= _FEW_ROWS
-            and bool(self.config.columns.id or self.config.columns.date)
-        )
-        read_whole = cache(partial(self.rows, whole))
-        for job in jobs:
-            if is_cut:
-                yield job, [cut(read_whole(job.parts), span, job.limit) for span in job.spans]
-            else:
-                yield job, [self.rows(span, job.parts, job.limit) for span in job.spans]
+    def digest(self, span: Span, with_outcomes: bool) -> str:
+        """Differs whenever `rows` would, under the same configuration."""
+        days = self._within(span)
+        digest = hashlib.sha256(json.dumps(self._catalog.fingerprint).encode())
+        digest.update(self._days[days].astype("<i8").tobytes())
+        digest.update(" ".join(self._totals["digest"].iloc[days].tolist()).encode())
+        if with_outcomes and self.config.outcome:
+            digest.update(" ".join(self._totals["outcome_digest"].iloc[days].tolist()).encode())
+            if confirmed_on := self._traits["confirmed_on"]:
+                matured = confirmed_on - timedelta(self.config.outcome.matures_after_days)
+                digest.update(str(min(max(matured, span.first - timedelta(1)), span.last)).encode())
+        return digest.hexdigest()
 
     @cached_property
     def _quality(self) -> Quality:
-        return quality(self.warehouse, self._catalog, self.known_at)
+        return quality(self._database, self._catalog, self.known_at)
 
     @cached_property
     def _catalog(self) -> Catalog:
-        return Catalog(self.warehouse, self.known_at)
+        return (
+            Catalog(self._database, self.known_at) if self._whole is self else self._whole._catalog
+        )
 
     @cached_property
     def _reader(self) -> Reader:
@@ -190,26 +164,22 @@ class History:
     def _new_reader(self) -> Reader:
         has_ids, confirmed_on = self._traits["has_ids"], self._traits["confirmed_on"]
         return Reader(
-            self.warehouse, self._catalog, self._selection, self._count, has_ids, confirmed_on
+            self._database, self._catalog, self._selection, self.count, has_ids, confirmed_on
         )
-
-    def _count(self, span: Span, kinds: Sequence[str]) -> int:
-        days = self._within(span)
-        return sum(int(days[kind].to_numpy().sum()) for kind in kinds)
 
     @cached_property
     def _traits(self) -> dict[str, Any]:
         return dict(
-            self.warehouse.arrow("history/traits", {"known_at": self.known_at}).to_pylist()[0]
+            self._database.arrow("history/traits", {"known_at": self.known_at}).to_pylist()[0]
         )
 
     @cached_property
     def _daily_counts(self) -> pd.DataFrame:
         if self._is_counted:
-            table = self.warehouse.run("metrics/daily_counts", self.span._asdict())
+            table = self._database.run("metrics/daily_counts", self.span._asdict())
         else:
             table = counts.count_groups(
-                self.warehouse, replace(self._selection, days=self._days.tolist())
+                self._database, replace(self._selection, days=self._days.tolist())
             )
         pairs = table.groupby(["attribute", "group_key"])
         labels = [self._catalog.group_label(*pair) for pair in pairs.size().index]
@@ -253,55 +223,15 @@ class History:
                 )
         return self._catalog.group_label(attribute, values.PARTS.join(keys))
 
-    def _within(self, span: Span) -> pd.DataFrame:
-        first = np.searchsorted(self._days, np.datetime64(span.first))
-        return self._totals.iloc[
-            first : np.searchsorted(self._days, np.datetime64(span.last), "right")
-        ]
-
-    @cached_property
-    def _setting(self) -> str:
-        config = self.config.model_dump_json(exclude=_NO_BEARING)
-        return json.dumps([_code_digest(), config, self._catalog.fingerprint])
-
-    def _key(self, job: Job) -> str:
-        call = [
-            job.kind,
-            job.compute.__module__,
-            job.compute.__qualname__,
-            job.parts,
-            job.limit,
-            job.arguments,
-        ]
-        digest = hashlib.sha256((self._setting + json.dumps(call, sort_keys=True)).encode())
-        for span in job.spans:
-            days = self._within(span)
-            digest.update(
-                b"|" + days["day"].to_numpy().astype("datetime64[D]").astype("<i8").tobytes()
-            )
-            digest.update(" ".join(days["digest"].tolist()).encode())
-            if "outcome" in job.parts and self.config.outcome:
-                digest.update(" ".join(days["outcome_digest"].tolist()).encode())
-                if confirmed_on := self._traits["confirmed_on"]:
-                    matured = confirmed_on - timedelta(self.config.outcome.matures_after_days)
-                    digest.update(
-                        str(min(max(matured, span.first - timedelta(1)), span.last)).encode()
-                    )
-        return digest.hexdigest()
-
-
-@cache
-def _code_digest() -> str:
-    """Differs between any two releases, also those installed from git under one version number."""
-    package = Path(__file__).parents[1]
-    digest = hashlib.sha256()
-    for module in sorted(package.rglob("*.py")):
-        digest.update(module.read_bytes())
-    return digest.hexdigest()
+    def _within(self, span: Span) -> slice:
+        ends = np.array([span.first, span.last], "datetime64[D]")
+        return slice(
+            np.searchsorted(self._days, ends[0]), np.searchsorted(self._days, ends[1], "right")
+        )
 
 
 def _no_decisions(
-    days: np.ndarray, as_of: date | None, since: date | None, where: Mapping[str, Sequence[str]]
+    days: np.ndarray, as_of: date | None, since: date | None, where: Filters
 ) -> FFTreeError:
     if len(days):
         asked = " ".join(

@@ -11,7 +11,6 @@ from dataclasses import asdict, dataclass, replace
 import pyarrow as pa
 
 from fftree.errors import DataError
-from fftree.phrases import counted
 from fftree.results.loading import Failure, Ingest
 from fftree.sources.connector import connector_for
 from fftree.sources.convert import Conversion
@@ -32,6 +31,7 @@ from fftree.warehouse.version_resolution import (
     live_snapshots,
     resolve,
 )
+from fftree.wording import counted
 
 _SET_ASIDE = pa.schema(
     {

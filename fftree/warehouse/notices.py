@@ -1,15 +1,12 @@
 """The outbox: what each destination has been told, and what it has yet to accept."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
-if TYPE_CHECKING:
-    from fftree.warehouse import Warehouse
+from fftree.warehouse.database import Database
 
 
 class Notice(NamedTuple):
@@ -20,7 +17,7 @@ class Notice(NamedTuple):
 
 @dataclass(frozen=True)
 class Outbox:
-    warehouse: Warehouse
+    database: Database
     destination: str
 
     def states(self) -> dict[str, str]:
@@ -40,4 +37,4 @@ class Outbox:
 
     def _run(self, name: str, **frames: pd.DataFrame) -> pd.DataFrame:
         parameters = {"destination": self.destination}
-        return self.warehouse.run(f"notices/{name}", parameters=parameters, frames=frames)
+        return self.database.run(f"notices/{name}", parameters=parameters, frames=frames)

@@ -1,6 +1,6 @@
 """Opens a monitor's warehouse, and brings its schema up to date."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import date
 from importlib.resources import files
@@ -8,8 +8,8 @@ from pathlib import Path
 
 from fftree.config import MonitorConfig
 from fftree.errors import ConfigError, FFTreeError
-from fftree.jobs import Executor, run_locally
 from fftree.results.loading import Ingest
+from fftree.scope import Filters
 from fftree.warehouse.database import Database, connect
 from fftree.warehouse.history import History
 from fftree.warehouse.lock import Turn, take_turn
@@ -35,12 +35,10 @@ class Warehouse(Database):
         self,
         as_of: date | None = None,
         *,
-        since: date | None = None,
-        where: Mapping[str, Sequence[str]] | None = None,
+        where: Filters | None = None,
         known_at: int | None = None,
-        executor: Executor = run_locally,
     ) -> History:
-        return History(self, as_of, since, where or {}, known_at, executor)
+        return History(self, as_of, where or {}, known_at)
 
 
 @contextmanager

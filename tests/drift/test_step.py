@@ -1,14 +1,13 @@
 """Drift through Monitor, with the real Evidently."""
 
 import re
-import sys
 from datetime import date
 
 import numpy as np
+import psutil
 import pytest
 from support import simulated_monitor
 
-from fftree.drift import worker
 from fftree.periods import Span
 from fftree.simulate import MixShift, simulate
 
@@ -51,7 +50,7 @@ def test_planted_shifts_are_found_and_nothing_else(drift):
 
 
 def test_evidentlys_page_gives_the_same_verdicts(drift):
-    page = drift.page.result().html
+    page = drift.page().html
     on_page = dict(
         re.findall(r'"column_name": "([^"]+)",(?:(?!"column_name").)*?"data_drift": "(\w)', page)
     )
@@ -63,7 +62,7 @@ def test_evidentlys_page_gives_the_same_verdicts(drift):
 
 
 def test_the_page_holds_no_markup_and_no_extreme_value(drift):
-    page = drift.page.result().html
+    page = drift.page().html
     assert "onerror=alert(1)" in page
     assert not re.search(r"<img src=x|!\[a\]|987,?654", page)
 
@@ -71,13 +70,15 @@ def test_the_page_holds_no_markup_and_no_extreme_value(drift):
 def test_the_first_period_has_no_baseline(monitor):
     drift = monitor.drift(date(2025, 1, 31))
     assert drift.baseline is None
-    assert "no earlier decisions" in drift.page.result().reason
+    assert "no earlier decisions" in drift.page().reason
 
 
-def test_a_crash_in_evidently_costs_only_its_page(monitor, monkeypatch):
-    monkeypatch.setattr(worker, "_worker", None)
-    monkeypatch.setattr(worker, "_COMMAND", [sys.executable, "-c", "raise SystemExit(1)"])
+def test_a_crash_in_evidently_costs_only_that_page(monitor):
     drift = monitor.drift()
-    assert drift.page.result().html is None
-    assert "Evidently stopped" in drift.page.result().reason
+    for child in psutil.Process().children():
+        if "popen_loky" in " ".join(child.cmdline()):
+            child.kill()
+    assert drift.page().html is None
+    assert "Evidently stopped" in drift.page().reason
     assert "amount" in set(drift.table.query("status == 'drift'")["column"])
+    assert monitor.drift().page().html

@@ -110,4 +110,4 @@ def test_the_page_is_given_no_rare_category_and_no_exact_count():
     values = ["car"] * 203 + ["astronaut"] * 10
     histograms = count_histograms(CONFIG, rows(values), rows(values))
     column = page_columns(histograms, judge(histograms, 0.1))[0]
-    assert column["current"] == {"car": 198}
+    assert column.current == {"car": 198}

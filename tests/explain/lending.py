@@ -1,6 +1,5 @@
 """Simulated decisions as `Rows`, for testing the computations without a warehouse."""
 
-import json
 from datetime import date
 from pathlib import Path
 
@@ -8,13 +7,16 @@ import numpy as np
 import pandas as pd
 
 from fftree.config import parse_config
-from fftree.explain.attribution import GapChange, Split
+from fftree.explain.attribution import Decomposition, GapChange
 from fftree.explain.comparison import compare
+from fftree.explain.groups import Group
+from fftree.jobs import Job
 from fftree.rows import Rows
 from fftree.simulate import FEATURES, monitor_table, simulate
 
 START, CHANGE = date(2026, 1, 1), date(2026, 3, 1)
 REFERENCES = {"race": "White", "sex": "Male"}
+BLACK = Group("race", "Black", "White")
 
 
 def config(**changes):
@@ -52,14 +54,23 @@ def gap(table, group="Black"):
     return rates[group] - rates["White"]
 
 
+def stored(compute, settings, *rows):
+    """A job's result, by way of the form in which it is stored."""
+    job = Job(compute, (), (), None, {"references": REFERENCES})
+    return job.parse(job.run(settings, rows))
+
+
 def compared(table, features=FEATURES, **changes):
     """The comparison of the days from CHANGE with those before, and the Black–White split."""
     before, after = table[~is_later(table)], table[is_later(table)]
-    sides = as_rows(before, features), as_rows(after, features)
-    result = json.loads(json.dumps(compare(config(**changes), *sides, references=REFERENCES)))
-    change = GapChange("race", "Black", "White", 500, 500, 500, 500, gap(before), gap(after), 0.025)
-    return result, Split.of(change, result)
+    result = stored(compare, config(**changes), as_rows(before, features), as_rows(after, features))
+    cells = [
+        side["approved"][side["race"] == race] for race in BLACK[1:] for side in (after, before)
+    ]
+    error = np.sqrt(sum(cell.sem() ** 2 for cell in cells))
+    change = GapChange(BLACK, *map(len, cells), gap(before), gap(after), error)
+    return result, Decomposition.of(change, result)
 
 
 def changed(comparison):
-    return [rule for rule in comparison["rules"] if rule["kind"] != "unchanged"]
+    return [rule for rule in comparison.rules if rule.kind != "unchanged"]

@@ -6,7 +6,7 @@ import pytest
 from explain.lending import CHANGE, changed, compared, decided, is_later
 from scipy.special import expit
 
-from fftree.explain.attribution import Split
+from fftree.explain.attribution import Decomposition
 from fftree.simulate import FEATURES, MixShift, Penalty, RuleChange
 
 TENURE_RULE = RuleChange(CHANGE, "years_in_job", below=2)
@@ -26,8 +26,9 @@ def redecided(chance, seed=0):
         (Penalty(CHANGE, "Black", 0.25), "unexplained", ""),
     ],
 )
-def test_the_planted_cause_is_the_main_one(event, cause, feature):
-    comparison, split = compared(decided([event]))
+@pytest.mark.parametrize("seed", range(5))
+def test_the_planted_cause_is_the_main_one(event, cause, feature, seed):
+    comparison, split = compared(decided([event], seed, per_day=250))
     assert (split.main.cause, split.main.feature) == (cause, feature)
     assert split.main.contribution / split.gap.change > 0.7
     assert sum(row["contribution"] for row in split.causes()) == pytest.approx(
@@ -56,7 +57,7 @@ def test_contributions_match_the_true_chances_averaged_over_both_orders():
 def test_nothing_planted_changes_no_rule_and_lists_the_standing_ones(seed):
     comparison, _ = compared(decided(seed=seed, per_day=100))
     assert not changed(comparison)
-    assert {rule["clause"].split(" are ")[0] for rule in comparison["rules"]} == {
+    assert {rule.clause.split(" are ")[0] for rule in comparison.rules} == {
         "applicants with score under 640",
         "applicants with dti over 43",
     }
@@ -64,7 +65,8 @@ def test_nothing_planted_changes_no_rule_and_lists_the_standing_ones(seed):
 
 @pytest.mark.parametrize(("old", "new"), [(620, 660), (660, 620)])
 @pytest.mark.parametrize("shape", ["knock-out", "with a scorecard", "blurred"])
-def test_a_moved_cut_off_is_reported_as_that(shape, old, new):
+@pytest.mark.parametrize("seed", range(3))
+def test_a_moved_cut_off_is_reported_as_that(shape, old, new, seed):
     def chance(table):
         margin = table["score"] - np.where(is_later(table), new, old)
         if shape == "blurred":
@@ -73,21 +75,21 @@ def test_a_moved_cut_off_is_reported_as_that(shape, old, new):
             return np.where(margin >= 0, 0.9, 0.02)
         return (margin >= 0) * expit(1.5 + (table["score"] - 700) / 80 - (table["dti"] - 31) / 8)
 
-    table = redecided(chance)
+    table = redecided(chance, seed)
     [rule] = changed(compared(table)[0])
-    assert rule["kind"] == "moved"
-    assert (rule["before"], rule["after"]) == pytest.approx((old, new), abs=1)
-    if shape == "blurred":
+    assert rule.kind == "moved"
+    if shape == "blurred":  # by 3 points, and it is found no more exactly than that
+        assert (rule.before, rule.after) == pytest.approx((old, new), abs=3)
         return
-    assert rule["clause"] == f"the cut-off on score has moved from {old} to {new}"
-    assert rule["people"] == (is_later(table) & table["score"].between(620, 659)).sum()
-    assert np.sign(rule["flipped"]) == np.sign(old - new)
+    assert rule.clause == f"the cut-off on score has moved from {old} to {new}"
+    assert rule.people == (is_later(table) & table["score"].between(620, 659)).sum()
+    assert np.sign(rule.flipped) == np.sign(old - new)
 
 
 def test_a_ceiling_moves_too():
     table = redecided(lambda t: 0.9 * (t["dti"] <= np.where(is_later(t), 38, 43)))
     [rule] = changed(compared(table)[0])
-    assert rule["clause"] == "the cut-off on dti has moved from 43 to 38"
+    assert rule.clause == "the cut-off on dti has moved from 43 to 38"
 
 
 @pytest.mark.parametrize(
@@ -107,24 +109,26 @@ def test_a_ceiling_moves_too():
         ),
     ],
 )
-def test_rules_are_put_in_words(is_denied, kind, clause):
-    table = decided()
+@pytest.mark.parametrize("seed", range(3))
+def test_rules_are_put_in_words(is_denied, kind, clause, seed):
+    table = decided(seed=seed)
     table["income"] = table["income"].mask(table.index % 9 == 0)
     flipped = (is_denied(table) & table["approved"]).sum()
     table["approved"] &= ~is_denied(table)
     [rule] = changed(compared(table)[0])
-    assert rule["kind"] == kind
-    words = rule["clause"].removeprefix("applicants with ")
+    assert rule.kind == kind
+    words = rule.clause.removeprefix("applicants with ")
     assert sorted(words.split()) == sorted(clause.split())
     if kind == "added":
-        assert rule["flipped"] == pytest.approx(-flipped, rel=0.12)
+        assert rule.flipped == pytest.approx(-flipped, rel=0.12)
 
 
-def test_a_rule_is_not_blamed_on_a_feature_that_travels_with_it():
-    table = decided([RuleChange(CHANGE, "income", below=45_000)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rule_is_not_blamed_on_a_feature_that_travels_with_it(seed):
+    table = decided([RuleChange(CHANGE, "income", below=45_000)], seed)
     table["savings"] = table["income"] * np.random.default_rng(0).lognormal(0, 0.15, len(table))
     [rule] = changed(compared(table, ("savings", *FEATURES))[0])
-    assert rule["clause"] == "applicants with income under 45,000 are denied"
+    assert rule.clause == "applicants with income under 45,000 are denied"
 
 
 def test_a_stricter_standard_for_everyone_names_no_feature():
@@ -133,11 +137,12 @@ def test_a_stricter_standard_for_everyone_names_no_feature():
         return expit(1.5 + points - 1.2 * is_later(t))
 
     rule = changed(compared(redecided(chance))[0])[0]
-    assert rule["features"] == [] and "less often across the board" in rule["clause"]
+    assert rule.features == () and "less often across the board" in rule.clause
 
 
-def test_a_penalty_stays_unexplained_beside_a_close_stand_in_for_the_group():
-    table = decided([Penalty(CHANGE, "Black", 0.3)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_penalty_stays_unexplained_beside_a_close_stand_in_for_the_group(seed):
+    table = decided([Penalty(CHANGE, "Black", 0.3)], seed)
     table["area"] = 2.5 * (table["race"] == "Black") + np.random.default_rng(0).normal(
         size=len(table)
     )
@@ -157,11 +162,11 @@ def test_the_sentence_dates_the_rule_itself_and_uses_the_lenders_words():
 
 def test_sampling_error_is_shared_out_and_not_called_unexplained():
     comparison, split = compared(decided([TENURE_RULE]))
-    fuller = Split.of(split.gap._replace(gap_after=split.gap.gap_after - 0.04), comparison)
-    assert sum(share.contribution for share in fuller.shares) == pytest.approx(
+    fuller = Decomposition.of(split.gap._replace(gap_after=split.gap.gap_after - 0.04), comparison)
+    assert sum(share.contribution for share in fuller.contributions) == pytest.approx(
         fuller.gap.change, abs=1e-12
     )
-    assert abs(fuller.shares[-1].contribution - split.shares[-1].contribution) < 0.015
+    assert abs(fuller.contributions[-1].contribution - split.contributions[-1].contribution) < 0.015
 
 
 def test_the_waterfall_runs_from_the_old_gap_to_the_new():

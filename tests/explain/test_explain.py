@@ -11,6 +11,7 @@ from fftree.jobs import run_locally
 from fftree.periods import Span
 from fftree.simulate import FEATURES, Penalty, RuleChange, simulate
 from fftree.steps import explain as step
+from fftree.steps.context import RunContext
 from fftree.steps.measure import measure
 from fftree.tree import FFTreeClassifier
 from fftree.warehouse import open_warehouse
@@ -116,7 +117,7 @@ def test_a_later_night_redoes_only_its_own_period(tmp_path):
 
     findings = monitor.measure().findings
     with open_warehouse(monitor.config) as warehouse:
-        step.explain(warehouse.history(executor=watching), findings)
+        step.explain(RunContext.of(warehouse, executor=watching), findings)
     assert set(ends) == {date(2026, 4, 20)}
 
 
@@ -124,9 +125,9 @@ def test_older_periods_are_covered_on_request(tmp_path, monkeypatch):
     monkeypatch.setattr(step, "LATEST_PERIODS", 2)
     monitor = loaded(tmp_path, simulate(START, 150, 20))
     with open_warehouse(monitor.config) as warehouse:
-        history = warehouse.history()
+        context = RunContext.of(warehouse)
         february = Span(date(2026, 2, 10), date(2026, 2, 11))
-        found = step.explain(history, measure(history).findings, every_period_in=february)
+        found = step.explain(context, measure(context).findings, every_period_in=february)
     assert found.fits["period"].tolist() == ["2026-02-01", "2026-04-01", "2026-05-01"]
     assert found.causes["period"].unique().tolist() == found.fits["period"].tolist()
 

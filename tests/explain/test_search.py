@@ -6,8 +6,8 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import log_loss
 
-from fftree.explain.conditions import Wording
-from fftree.stats.binning import Table
+from fftree.explain.conditions import ConditionWords
+from fftree.stats.binning import BinnedTable
 from fftree.stats.cuts import best_cuts, round_cutoff
 from fftree.stats.scorecard import fit_scorecard
 from fftree.tree import Condition
@@ -18,13 +18,13 @@ def test_the_best_cut_is_that_of_an_exhaustive_search(seed):
     rng = np.random.default_rng(seed)
     x = rng.integers(0, 12, 600).astype(float)
     low, high = np.sort(rng.choice(12, 2, replace=False))
-    pull = rng.normal(size=600) + 2 * ((x >= low) & (x < high))
-    table = Table(pd.DataFrame({"x": x}))
-    [found] = best_cuts(table, table.counts, *table.histogram([pull, np.ones(600)]))
+    gradient = rng.normal(size=600) + 2 * ((x >= low) & (x < high))
+    table = BinnedTable(pd.DataFrame({"x": x}))
+    [found] = best_cuts(table, table.counts, *table.histogram([gradient, np.ones(600)]))
     ranges = [(x >= a) & (x < b) for a in range(12) for b in range(a + 1, 13)]
-    best = max(ranges, key=lambda rows: pull[rows].sum() ** 2 / rows.sum())
+    best = max(ranges, key=lambda rows: gradient[rows].sum() ** 2 / rows.sum())
     assert (found.cut.covers(table.values) == best).all()
-    assert found.gain == pytest.approx(pull[best].sum() ** 2 / best.sum(), rel=0.01)
+    assert found.gain == pytest.approx(gradient[best].sum() ** 2 / best.sum(), rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_the_scorecard_comes_close_to_the_true_chances():
     x = pd.DataFrame(rng.normal(size=(20_000, 6)), columns=list("abcdef"))
     truth = 0.03 + 0.94 * expit(1 + 1.5 * x["a"] - x["b"]) * (x["c"] > -1) * (x["d"] < 1.5)
     y = (rng.random(len(x)) < truth).to_numpy()
-    assert log_loss(y, fit_scorecard(Table(x), y).fitted) < log_loss(y, truth) + 0.01
+    assert log_loss(y, fit_scorecard(BinnedTable(x), y).fitted) < log_loss(y, truth) + 0.01
 
 
 @pytest.mark.parametrize(
@@ -65,12 +65,12 @@ def test_the_scorecard_comes_close_to_the_true_chances():
 def test_words_never_name_a_category_that_few_people_hold(condition, words):
     jobs = pd.Categorical(["nurse"] * 20 + ["cook"] * 20 + ["astronaut"])
     features = pd.DataFrame({"job": jobs, "n": [np.nan, *range(40)]})
-    assert Wording(features, {}).condition(condition) == words
+    assert ConditionWords(features, {}).condition(condition) == words
 
 
 @pytest.mark.parametrize(
     ("high", "words"), [(1.0, "under 1 year here"), (11.0, "under 11 years here")]
 )
 def test_the_lenders_phrase_takes_the_value(high, words):
-    wording = Wording(pd.DataFrame({"n": [1.0]}), {"n": "{} years here"})
+    wording = ConditionWords(pd.DataFrame({"n": [1.0]}), {"n": "{} years here"})
     assert wording.condition(Condition("n", high=high)) == words

@@ -22,7 +22,7 @@ def test_the_subgroup_with_a_planted_gap_is_confirmed_on_held_out_rows(inside, r
     table = decided(per_day=400)
     table["approved"] &= ~(inside(table) & (table["race"] == "Black") & (table.index % 3 > 0))
     rows = as_rows(table)
-    found = worst_subgroups(config(), rows, REFERENCES)[0]
+    found = worst_subgroups(config(), rows, REFERENCES).iloc[0]
     assert found["group"] == "Black" and found["is_confirmed"]
     assert sorted(found["rule"].split(" and ")) == sorted(rule.split(" and "))
     held_out = table[table["application_id"].isin(rows.ids[tenth(rows) >= 5])]
@@ -34,9 +34,7 @@ def test_the_subgroup_with_a_planted_gap_is_confirmed_on_held_out_rows(inside, r
 def test_no_subgroup_is_confirmed_by_chance(seed):
     table = decided(seed=seed)
     table["approved"] = np.random.default_rng(seed + 50).random(len(table)) < 0.7
-    assert not any(
-        one["is_confirmed"] for one in worst_subgroups(config(), as_rows(table), REFERENCES)
-    )
+    assert not worst_subgroups(config(), as_rows(table), REFERENCES)["is_confirmed"].any()
 
 
 def test_pairs_are_a_denied_member_and_a_like_approved_reference_applicant():

@@ -1,7 +1,6 @@
 import numpy as np
-import pandas as pd
 import pytest
-from explain.lending import REFERENCES, START, as_rows, config, decided
+from explain.lending import START, as_rows, config, decided, stored
 from fairlearn.metrics import MetricFrame, selection_rate
 from sklearn.metrics import roc_auc_score
 
@@ -10,6 +9,7 @@ from fftree.explain.alternatives import find_alternatives
 from fftree.explain.faithful import describe_lender
 from fftree.explain.groups import tenth
 from fftree.explain.trees import retrain
+from fftree.results.explanation import Unavailable
 from fftree.rows import Rows
 from fftree.simulate import FEATURES, RuleChange
 from fftree.tree import FFTreeClassifier
@@ -24,62 +24,60 @@ def table():
 
 @pytest.fixture(scope="module")
 def lender(table):
-    return describe_lender(config(), as_rows(table), references=REFERENCES)
+    return stored(describe_lender, config(), as_rows(table))
 
 
 def candidate(found):
-    return next((tree for tree in found["frontier"] if tree["is_candidate"]), None)
+    return next((tree for tree in found.frontier if tree.is_candidate), None)
 
 
 def test_figures_come_from_held_out_rows_and_equal_fairlearns(table):
     rows = as_rows(table)
-    fair = retrain(config(), rows, references=REFERENCES)["fair"]
+    fair = stored(retrain, config(), rows).fair
     held_out = rows.where(tenth(rows) >= 7)
-    predicted = FFTreeClassifier.from_json(fair["tree"]).predict(held_out.features)
+    predicted = FFTreeClassifier.from_json(fair.tree_json).predict(held_out.features)
     rates = MetricFrame(
         metrics=selection_rate,
         y_true=held_out.approved,
         y_pred=predicted,
         sensitive_features=held_out.groups["race"],
     ).by_group
-    groups = pd.DataFrame(fair["groups"]).query("attribute == 'race'").set_index("group")
+    groups = fair.groups.query("attribute == 'race'").set_index("group")
     assert groups["ratio"].to_dict() == pytest.approx((rates / rates["White"]).to_dict())
-    assert fair["agreement"] == (predicted == held_out.approved).mean()
+    assert fair.agreement == (predicted == held_out.approved).mean()
     assert (groups["gains"] - groups["loses"]).sum() == predicted.sum() - held_out.approved.sum()
 
 
 def test_held_out_rows_decide_nothing(table):
     rows = as_rows(table)
     flipped = Rows(rows.frame.assign(approved=rows.approved ^ (tenth(rows) >= 7)))
-    one, other = (
-        find_alternatives(config(), each, references=REFERENCES) for each in (rows, flipped)
-    )
-    assert candidate(one)["tree"] == candidate(other)["tree"]
-    assert candidate(one)["agreement"] == pytest.approx(1 - candidate(other)["agreement"])
+    one, other = (stored(find_alternatives, config(), each) for each in (rows, flipped))
+    assert candidate(one).scores.tree_json == candidate(other).scores.tree_json
+    assert candidate(one).scores.agreement == pytest.approx(1 - candidate(other).scores.agreement)
 
 
 def test_the_rule_behind_a_gap_ranks_first(lender):
-    ranked = pd.DataFrame(lender["ranked_rules"]).query("group == 'Black'")
+    ranked = lender.tree.ranked_rules.query("group == 'Black'")
     assert ranked["rule"].iloc[0] == "years_in_job under 2"
     assert ranked["share_of_gap"].iloc[0] > 0.8
-    groups = pd.DataFrame(lender["groups"]).set_index("group")
+    groups = lender.scores.groups.set_index("group")
     assert ranked["contribution"].sum() == pytest.approx(groups.loc["Black", "gap"], abs=0.005)
-    assert lender["agreement"] > 0.95 > 0.7 > lender["guess_agreement"]
+    assert lender.scores.agreement > 0.95 > 0.7 > lender.scores.guess_agreement
 
 
 def test_nodes_share_out_their_people(lender):
-    nodes = lender["nodes"]
-    for node in (node for node in nodes if node["children"]):
-        assert node["people"] == sum(nodes[child]["people"] for child in node["children"])
-    by_node = pd.DataFrame(lender["node_groups"]).query("attribute == 'sex'").groupby("node")
-    assert by_node["people"].sum().tolist() == [node["people"] for node in nodes]
+    nodes = lender.tree.nodes
+    for node in (node for node in nodes if node.children):
+        assert node.people == sum(nodes[child].people for child in node.children)
+    by_node = lender.tree.node_groups.query("attribute == 'sex'").groupby("node")
+    assert by_node["people"].sum().tolist() == [node.people for node in nodes]
 
 
 def test_a_proxy_both_reveals_and_drives(table):
     noise = np.random.default_rng(0).normal(size=len(table))
     table = table.assign(unused=(table["race"] == "Black") + noise / 2)
-    found = describe_lender(config(), as_rows(table, (*FEATURES, "unused")), references=REFERENCES)
-    [proxy] = found["proxies"]
+    found = stored(describe_lender, config(), as_rows(table, (*FEATURES, "unused")))
+    [proxy] = found.proxies.to_dict("records")
     assert (proxy["group"], proxy["feature"]) == ("Black", "years_in_job")
     both = table[table["race"].isin(["Black", "White"])]
     area = roc_auc_score(both["race"] == "Black", both["years_in_job"] < 2)
@@ -91,8 +89,8 @@ def test_a_pair_can_reveal_what_neither_feature_does(table):
     a, b = rng.normal(size=(2, len(table)))
     b = np.where(table["race"] == "Black", np.sign(a) * abs(b), b)
     table = table.assign(a=a, b=b, approved=a + b + rng.normal(size=len(table)) > 0)
-    found = describe_lender(config(), as_rows(table, ("a", "b", "dti")), references=REFERENCES)
-    [proxy] = found["proxies"]
+    found = stored(describe_lender, config(), as_rows(table, ("a", "b", "dti")))
+    [proxy] = found.proxies.to_dict("records")
     assert {proxy["feature"], proxy["second_feature"]} == {"a", "b"}
 
 
@@ -100,14 +98,14 @@ def test_a_tree_that_leans_on_a_stand_in_is_flagged_and_never_the_candidate(tabl
     noise = np.random.default_rng(0).normal(size=len(table))
     table = table.assign(area=(table["race"] == "Black") + noise / 4)
     rows = as_rows(table, (*FEATURES, "area"))
-    found = find_alternatives(config(surrogate={"delta": 1}), rows, references=REFERENCES)
-    assert any(tree["has_proxy_rule"] for tree in found["frontier"])
-    assert not any(node["proxy_for"] for node in candidate(found)["nodes"])
+    found = stored(find_alternatives, config(surrogate={"delta": 1}), rows)
+    assert any(tree.has_proxy_rule for tree in found.frontier)
+    assert not any(node.proxy_for for node in candidate(found).tree.nodes)
 
 
 def test_no_gap_needs_no_candidate():
-    found = find_alternatives(config(), as_rows(decided()), references=REFERENCES)
-    assert candidate(found) is None and "clearly approved less often" in found["why_none"]
+    found = stored(find_alternatives, config(), as_rows(decided()))
+    assert candidate(found) is None and "clearly approved less often" in found.why_none
 
 
 @pytest.mark.parametrize(
@@ -115,8 +113,8 @@ def test_no_gap_needs_no_candidate():
 )
 def test_the_criteria_and_limits_come_from_the_configuration(table, criteria):
     settings = {"criteria": criteria, "delta": 0.15, "max_depth": 4, "max_gap": 0.1}
-    fair = retrain(config(surrogate=settings), as_rows(table), references=REFERENCES)["fair"]
-    tree = FFTreeClassifier.from_json(fair["tree"])
+    fair = stored(retrain, config(surrogate=settings), as_rows(table)).fair
+    tree = FFTreeClassifier.from_json(fair.tree_json)
     gaps = [gap for node in tree.nodes_ for gap in node.gaps if gap.criterion in criteria]
     assert {gap.criterion for gap in gaps} == set(criteria) and tree.get_depth() <= 4
     assert not any(gap.value > 0.15 for gap in gaps)
@@ -133,8 +131,6 @@ def test_the_criteria_and_limits_come_from_the_configuration(table, criteria):
 )
 def test_a_tree_that_cannot_explain_says_why(table, spoil, reason):
     rows = as_rows(spoil(table[:4000]))
-    assert reason in assembly.why_not_faithful(
-        describe_lender(config(), rows, references=REFERENCES)
-    )
-    found = find_alternatives(config(), rows, references=REFERENCES)
-    assert "reason" in found or candidate(found) is None
+    assert reason in assembly.why_not_faithful(stored(retrain, config(), rows).faithful)
+    found = stored(find_alternatives, config(), rows)
+    assert isinstance(found, Unavailable) or candidate(found) is None

@@ -7,8 +7,6 @@ import pandas as pd
 import pytest
 from support import write_snapshot
 
-from fftree.metrics.registry import METRICS
-
 
 def test_an_empty_group_is_unknown_and_counts_add_up(loaded, decisions):
     frame = decisions(a=(1, 1), b=(1, 0), c=(0, 1)).replace({"race": {"c": None}})
@@ -138,7 +136,7 @@ def test_the_same_question_has_one_answer(loaded, decisions):
         assert status[metric].to_dict() == expected
     assert result.trailing["status"].tolist() == result.metrics["status"].tolist()
     assert result.findings["group"].tolist() == ["b"]
-    is_compared = metrics["metric"].map(lambda name: METRICS[name].is_comparison)
+    is_compared = metrics["metric"] != "approval_rate"
     assert metrics["threshold"].notna().equals(is_compared)
 
 

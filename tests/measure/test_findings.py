@@ -1,16 +1,15 @@
 """Findings through `Monitor`: the ledger, acknowledgements and the data checks."""
 
-from datetime import date
+from datetime import date, timedelta
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import write_snapshot
+from support import PLAIN_TABLE, measure_audit, merged, write_config, write_snapshot
 
+from fftree import Monitor
 from fftree.errors import ConfigError
-from fftree.steps.measure import measure
-from fftree.warehouse import open_warehouse
 
 WITH_ID = {"columns": {"id": "id"}}
 
@@ -85,8 +84,7 @@ def test_the_past_and_audits_leave_the_ledger_alone(dropped):
     assert monitor.measure(date(2025, 3, 19)).findings["reported_at"].item() == ""
     recorded = monitor.measure().findings
     assert monitor.measure(date(2025, 2, 15)).findings.empty
-    with open_warehouse(monitor.config) as warehouse:
-        audit = measure(warehouse.history(since=date(2025, 3, 5)))
+    audit = measure_audit(monitor, date(2025, 3, 5))
     assert audit.findings["kind"].tolist() == ["level"]
     assert audit.whole["n"].max() == audit.metrics["n"].max()
     pd.testing.assert_frame_equal(monitor.measure().findings, recorded)
@@ -189,3 +187,44 @@ def test_a_drop_is_found_through_probability_columns(loaded):
     assert (finding.kind, finding.group) == ("change", "b")
     assert "2025-02-25" <= finding.since <= "2025-03-05"
     assert finding.low < 0.45 / 0.7 < finding.high
+
+
+def test_days_as_periods_each_have_their_own_rates(loaded, daily):
+    frame = pd.concat([daily("2025-01-01", 59), daily("2025-03-01", 20, rate=0.5, seed=1)])
+    monitor = loaded(frame, period="day")
+    result = monitor.measure()
+    rates = result.metrics.query("metric == 'approval_rate'")
+    expected = (frame["status"] == "yes").groupby([frame["day"], frame["race"]]).mean()
+    assert rates["value"].tolist() == pytest.approx(expected.tolist())
+    assert result.findings[["kind", "since"]].values.tolist() == [["change", "2025-03-01"]]
+    assert monitor.explain(None, result).causes["period"].nunique() == 36
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"sensitive": {"race": {"groups": {"Group B": ["b"]}}}},
+        {"sensitive": {"race": {"reference": "b"}}},
+        {"sensitive": {"race": None, "origin": {"column": "race", "reference": "a"}}},
+        {"thresholds": {"adverse_impact_ratio": 0.5, "adverse_impact_ratio_change": 0.5}},
+    ],
+    ids=["relabelled", "new reference", "renamed", "looser"],
+)
+def test_a_configuration_edited_under_an_open_finding_still_runs(dropped, changes):
+    monitor, _ = dropped
+    key = monitor.measure().findings["id"].item()
+    table = merged(merged(PLAIN_TABLE, WITH_ID), changes)
+    run = Monitor.from_toml(write_config(monitor.config.workspace.parent, table)).run()
+    old = run.measurement.findings.set_index("id").loc[key]
+    assert "changed configuration" in old["resolution"]
+    assert f'id="finding-{key}"' in run.publication.page.read_text()
+
+
+def test_days_yet_to_come_do_not_make_a_feed_stale(loaded, daily):
+    today = date.today()
+    frame = daily(today - timedelta(days=40), 40, rate=0.7)
+    monitor = loaded(frame, source={"stale_after_days": None})
+    assert monitor.measure(today + timedelta(days=90)).findings.empty
+    assert not monitor.audit(
+        today - timedelta(30), today + timedelta(90)
+    ).measurement.freshness.is_stale

@@ -4,10 +4,7 @@ from datetime import date
 
 import numpy as np
 import pytest
-from support import write_snapshot
-
-from fftree.steps.measure import measure
-from fftree.warehouse import open_warehouse
+from support import measure_audit, write_snapshot
 
 OUTCOME = {"column": "bad", "good": [0], "bad": [1], "matures_after_days": 365}
 
@@ -71,8 +68,7 @@ def test_outcomes_that_stopped_arriving_are_no_all_clear(loaded, loans):
 
 def test_an_audit_keeps_to_its_own_dates(loaded, loans, row):
     frame = loans(927)
-    with open_warehouse(loaded(frame, outcome=OUTCOME).config) as warehouse:
-        result = measure(warehouse.history(since=date(2022, 3, 10)))
+    result = measure_audit(loaded(frame, outcome=OUTCOME), date(2022, 3, 10))
     found = row(result.overall, "b", "bad_rate")
     assert (found.period, found.last_day) == ("2022-03-10", "2023-07-16")
     matured = frame.query("race == 'b' and status == 'yes' and '2022-03-10' <= day <= '2023-07-16'")

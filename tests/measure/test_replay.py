@@ -32,10 +32,42 @@ def findings_on(group, lender, seed=0):
     return [each for each in replay_counts(*lender.draw(seed)) if each.group == group]
 
 
-@pytest.mark.parametrize("per_day", [3, 30, 1000, 30_000])
-@pytest.mark.parametrize("changes", [{}, {"has_seasons": True}, {"falls_to": 0.75}], ids=str)
-def test_false_alarms_stay_within_the_budget(per_day, changes):
-    assert false_alarms(from_counts, Lender(per_day, **changes), lenders=4) <= 1
+@pytest.mark.parametrize(
+    ("changes", "most"),
+    [
+        ({}, 0.15),
+        ({"has_seasons": True}, 0.15),
+        ({"falls_to": 0.75}, 0.2),
+        ({"has_seasons": True, "campaigns": 0.015}, 0.45),
+    ],
+    ids=str,
+)
+def test_false_alarms_stay_near_their_measured_rate(changes, most):
+    """Over 64 years. The limits are about twice the rates in docs/findings.md."""
+    lenders = (Lender(per_day, **changes) for per_day in (3, 30, 1000, 30_000))
+    rates = [false_alarms(from_counts, lender, lenders=8) for lender in lenders]
+    assert np.mean(rates) <= most and max(rates) <= 1
+
+
+def test_a_larger_budget_buys_earlier_alarms_and_more_false_ones():
+    def alarms(lender, budget):
+        drawn = (lender.draw(seed) for seed in range(8))
+        return [replay_counts(*counts, false_alarms_per_year=budget) for counts in drawn]
+
+    def delay(budget):
+        found = alarms(Lender(200).dropping_to(0.8, 600), budget)
+        firsts = (min(f.first_seen for f in own if f.first_seen >= day(365)) for own in found)
+        return np.mean([(first - day(365)).days for first in firsts])
+
+    assert delay(10) < delay(1) < delay(0.01)
+    strict, loose = (sum(map(len, alarms(Lender(), budget))) for budget in (0.01, 10))
+    assert strict == 0 < loose <= 10 * 16
+
+
+@pytest.mark.parametrize(("least", "expected"), [(0.03, ["change"]), (0.1, [])])
+def test_a_fall_counts_from_the_configured_size(least, expected):
+    counts = Lender(30_000).dropping_to(0.86, 425).draw(0)
+    assert [f.kind for f in replay_counts(*counts, adverse_impact_ratio_change=least)] == expected
 
 
 @pytest.mark.parametrize(("ratio", "most_days"), [(0.75, 5), (0.84, 16)])

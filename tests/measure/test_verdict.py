@@ -5,9 +5,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
-
-from fftree.steps.measure import measure
-from fftree.warehouse import open_warehouse
+from support import measure_audit
 
 
 @pytest.mark.parametrize("rate", [0.4, 0.5, 0.55, 0.6])
@@ -25,8 +23,7 @@ def test_a_gap_that_is_no_finding_yet_leads_the_verdict_and_an_audit_reviews_it(
     assert (result.verdict.status, len(result.findings)) == ("watch", 0)
     assert result.verdict.label == "Gap past threshold"
     assert result.verdict.headline.startswith("A gap for applicants with race b is past")
-    with open_warehouse(monitor.config) as warehouse:
-        assert measure(warehouse.history(since=date(2025, 3, 1))).verdict.status == "review"
+    assert measure_audit(monitor, date(2025, 3, 1)).verdict.status == "review"
 
 
 def test_a_precise_gap_just_past_its_threshold_is_a_finding(loaded, decisions):

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from fftree.config import parse_config
-from fftree.report.site import Entry
+from fftree.report.site import IndexEntry
 
 NOON = datetime(2026, 6, 1, 12, tzinfo=UTC)
 
@@ -22,7 +22,9 @@ def config_in(folder, name="loans", **report):
 
 def add(site, as_of, kind="nightly", findings=()):
     name, now = site.free_name(kind, as_of, NOON), datetime.now(UTC).isoformat()
-    entry = Entry(name, kind, as_of, 1, now, as_of, "ok", "All clear", "No gap.", list(findings))
+    entry = IndexEntry(
+        name, kind, as_of, 1, now, as_of, "ok", "All clear", "No gap.", list(findings)
+    )
     files = {
         "index.html": f'<!--notice--><!--/notice--><a href="drift.html">{name}</a>'.encode(),
         "drift.html": b" " * 200_000,

@@ -9,9 +9,10 @@ import pytest
 from scipy.linalg import null_space
 
 from fftree.config import parse_config
+from fftree.metrics.registry import Registry
 from fftree.periods import Span
-from fftree.report.cell_suppression import about
-from fftree.report.cells import Cells
+from fftree.report.cell_suppression import rounded_counts
+from fftree.report.cells import MetricCells
 
 SENSITIVE = {
     "race": {"reference": "White"},
@@ -53,7 +54,7 @@ def metrics_of(counts, attribute="race", period="2026-01-01", rate=0.5, review=(
 
 
 def withheld(metrics, unfinished=None, metric="approval_rate"):
-    shown = Cells(metrics, CONFIG, unfinished).metrics
+    shown = MetricCells(metrics, Registry(CONFIG), unfinished).metrics
     assert shown.loc[shown["is_withheld"], ["n", "value", "low", "high"]].isna().all(axis=None)
     assert shown["status"].equals(metrics["status"])
     return set(shown["group"][shown["is_withheld"] & (shown["metric"] == metric)])
@@ -114,7 +115,7 @@ def test_no_withheld_cell_of_an_intersection_can_be_solved_for():
         for name in SENSITIVE
     ).reset_index(drop=True)
 
-    shown = Cells(metrics, CONFIG, None).metrics.query("metric == 'approval_rate'")
+    shown = MetricCells(metrics, Registry(CONFIG), None).metrics.query("metric == 'approval_rate'")
     is_small = metrics["n"].between(1, 10) & (metrics["metric"] == "approval_rate")
     assert shown["is_withheld"].sum() < 3 * is_small.sum()
     for period, cells in shown.groupby("period"):
@@ -142,7 +143,7 @@ def test_a_sum_of_periods_knows_which_withheld_cells_it_holds():
         metrics_of({"White": 500, "Black": 90, "Asian": n, "Unknown": 60}, period=period)
         for period, n in months.items()
     ).reset_index(drop=True)
-    cells = Cells(metrics, CONFIG, None)
+    cells = MetricCells(metrics, Registry(CONFIG), None)
     table = pd.DataFrame({"attribute": "race", "group": ["Black", "Asian"]})
 
     def exposure(first, last):
@@ -155,7 +156,7 @@ def test_a_sum_of_periods_knows_which_withheld_cells_it_holds():
 
 
 def test_rounded_counts():
-    rounded = about([0, 3, 11, 14, 96, 1234, -250, 98_765])
+    rounded = rounded_counts([0, 3, 11, 14, 96, 1234, -250, 98_765])
     np.testing.assert_array_equal(rounded, [0, np.nan, 10, 10, 100, 1200, -250, 99_000])
 
 

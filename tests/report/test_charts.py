@@ -2,16 +2,22 @@
 
 from datetime import date
 from math import nan
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import PLAIN_TABLE
 
+from fftree.config import parse_config
+from fftree.metrics.registry import Registry
 from fftree.periods import Span
-from fftree.report import filters as words
+from fftree.report import filters
 from fftree.report.charts import Scale, Timeline, trend, zones
+from fftree.wording import span_name
 
+METRICS = Registry(parse_config(PLAIN_TABLE, Path()))
 MONTHS = Timeline([date(2026, month, 1) for month in range(1, 6)], "month")
 
 
@@ -37,7 +43,7 @@ def test_a_scale_holds_its_values_with_a_few_distinct_ticks(values):
 
 def test_a_missing_or_withheld_period_breaks_the_line():
     rows = [point(1, 1.0), point(2, 0.9), point(3, nan), point(5, 0.7, "review")]
-    chart = trend("adverse_impact_ratio", rows, MONTHS, ["2026-05-14", "2025-06-01"])
+    chart = trend(METRICS["adverse_impact_ratio"], rows, MONTHS, ["2026-05-14", "2025-06-01"])
 
     assert [tick.label for tick in chart.y_ticks] == ["0.6", "0.7", "0.8", "0.9", "1.0", "1.1"]
     assert chart.line == "M10,20 30,40M90,80"
@@ -47,8 +53,11 @@ def test_a_missing_or_withheld_period_breaks_the_line():
 
 
 def test_the_shaded_side_is_the_worse_one():
-    assert zones("denial_ratio", 1.5, Scale(0, 2, 1)) == [(75, 25, 75)]
-    assert zones("bad_rate_difference", -0.05, Scale(-0.1, 0.1, 0.1)) == [(0, 25, 25), (75, 25, 75)]
+    assert zones(METRICS["denial_ratio"], 1.5, Scale(0, 2, 1)) == [(75, 25, 75)]
+    assert zones(METRICS["bad_rate_difference"], -0.05, Scale(-0.1, 0.1, 0.1)) == [
+        (0, 25, 25),
+        (75, 25, 75),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -62,11 +71,11 @@ def test_the_shaded_side_is_the_worse_one():
     ],
 )
 def test_spans(first, last, expected):
-    assert words.span_name(Span(*map(date.fromisoformat, (first, last))), True) == expected
+    assert span_name(Span(*map(date.fromisoformat, (first, last))), True) == expected
 
 
 def test_figures():
-    assert words.points(-0.0004) == "0.0"
-    assert words.points(-0.123, is_rounded=True) == "−12"
-    assert words.figure(0.634, "approval_rate") == "63.4%"
-    assert words.figure(nan, "denial_ratio") == words.NONE
+    assert filters.points(-0.0004) == "0.0"
+    assert filters.points(-0.123, is_rounded=True) == "−12"
+    assert filters.figure({"registry": METRICS}, 0.634, "approval_rate") == "63.4%"
+    assert filters.figure({"registry": METRICS}, nan, "denial_ratio") == filters.NONE

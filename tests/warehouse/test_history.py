@@ -11,6 +11,8 @@ from fftree.jobs import Job, run_locally
 from fftree.periods import Span
 from fftree.sources import hashing
 from fftree.steps.check import check
+from fftree.steps.context import RunContext
+from fftree.warehouse import open_warehouse
 
 FRAME = applications(3000, days=90)
 ID, NUMBER = 10037175187738258124, 16393421828880687413
@@ -24,7 +26,8 @@ def loaded(folder, frame=FRAME, **changes):
 
 
 def test_counts_equal_pandas(tmp_path):
-    counts = loaded(tmp_path).view(lambda history: history.period_counts())
+    days = loaded(tmp_path).view(lambda history: history.daily_counts())
+    counts = days.groupby([days["day"].dt.month, "group"]).sum(numeric_only=True)
     expected = pd.crosstab([FRAME["day"].dt.month, FRAME["race"]], FRAME["status"])
     assert (
         counts[["approved", "denied", "ignored"]].to_numpy().tolist()
@@ -37,23 +40,17 @@ def test_a_view_is_cut_by_dates_and_filters(tmp_path):
         tmp_path, FRAME.assign(branch=["07", "North"] * 1500), columns={"keep": ["branch"]}
     )
     first, last = date(2025, 1, 20), date(2025, 2, 10)
-    options = {
-        "since": first,
-        "as_of": last,
-        "where": {"Branch": ["7"], "race": ["black", "MÉTIS"]},
-    }
+    where = {"Branch": ["7"], "race": ["black", "MÉTIS"]}
     wanted = FRAME[::2].query(
         "race != 'White' and status != 'gone' and '2025-01-20' <= day <= '2025-02-10'"
     )
-    assert set(lender.rows(**options)["id"]) == set(wanted["id"])
-    assert sum(map(sum, lender.counts(**options).values())) == len(wanted)
-    assert lender.view(
-        lambda history: (history.periods(), history.references, history.is_nightly), **options
-    ) == (
-        [Span(first, date(2025, 1, 31)), Span(date(2025, 2, 1), last)],
-        {"race": "White"},
-        False,
-    )
+    with open_warehouse(lender.config) as warehouse:
+        whole = warehouse.history(where=where)
+        part = whole.between(Span(first, last))
+        assert set(part.rows(whole.span, PARTS).ids) == set(wanted["id"])
+        assert part.daily_counts()[["approved", "denied"]].to_numpy().sum() == len(wanted)
+        assert part.periods() == [Span(first, date(2025, 1, 31)), Span(date(2025, 2, 1), last)]
+        assert (part.references, part.reaches_newest) == ({"race": "White"}, False)
     with pytest.raises(ConfigError, match="Did you mean 'branch'"):
         lender.rows(where={"brnch": ["7"]})
     with pytest.raises(ConfigError, match="No application has branch = 'Nord'"):
@@ -187,7 +184,7 @@ def test_bare_years(tmp_path):
     )
 
 
-def total_income(config, rows):
+def total_income(config, rows) -> float:
     return rows.features["income"].sum()
 
 
@@ -199,30 +196,27 @@ def test_results_are_redone_only_where_their_rows_or_settings_changed(tmp_path):
         computed[:] = [job.spans[0].first.month for job, _ in work]
         return run_locally(config, work)
 
-    def results(**options):
+    def results(kind="nightly", **options):
         computed.clear()
-        return lender.view(
-            lambda history: history.results(
-                [Job("sum", total_income, (span,), ("features",)) for span in history.periods()]
-            ),
-            executor=executor,
-            **options,
-        )
+        with open_warehouse(lender.config) as warehouse:
+            context = RunContext.of(warehouse, kind, executor=executor, **options)
+            periods = context.history.periods()
+            return context.each([Job(total_income, (span,), ("features",)) for span in periods])
 
     first = results()
     assert (sum(first), computed) == ((FRAME["status"] != "gone").sum(), [1, 2, 3])
     FRAME.assign(income=1)[::2].to_csv(lender.path("repeat.csv"), index=False)
     lender.load("b.csv", "new,2025-02-02,yes,Asian,5")
     assert (results(), computed) == ([first[0], first[1] + 5, first[2]], [2])
-    assert results(where={"race": ["Asian"]}) == [5]
+    assert results("audit", where={"race": ["Asian"]}) == [5]
     assert (results(known_at=1), computed) == (first, [1, 2, 3])
-    lender.change(source={"stale_after_days": 9})
+    lender.change(source={"stale_after_days": 9}, report={"base_url": "https://example.com"})
     assert (len(results()), computed) == (3, [])
     lender.change(columns={"missing": {"income": [5]}})
     assert results() == first
 
 
-def as_text(config, rows):
+def as_text(config, rows) -> str:
     categories = [
         list(rows.frame[name].cat.categories) for name in rows.frame.select_dtypes("category")
     ]
@@ -233,16 +227,18 @@ def as_text(config, rows):
 def test_a_job_gets_the_same_rows_alone_as_among_many(tmp_path, columns):
     lender = loaded(tmp_path, FRAME.assign(income=1), columns=columns, period="week")
 
-    def both(history):
-        jobs = [
-            Job("text", as_text, (span,), PARTS, limit)
-            for span in history.periods()
-            for limit in (2, None)
-        ]
-        return history.results(jobs)[:4], [history.results([job])[0] for job in jobs[:4]]
+    with open_warehouse(lender.config) as warehouse:
+        context = RunContext.of(warehouse, known_at=1)
+        periods = context.history.periods()
+        jobs = [Job(as_text, (span,), PARTS, limit) for span in periods for limit in (2, None)]
+        assert context.each(jobs)[:4] == [context.each([job])[0] for job in jobs[:4]]
 
-    among_many, alone = lender.view(both, known_at=1)
-    assert among_many == alone
+
+def test_reading_under_other_rules_writes_nothing(tmp_path):
+    lender = loaded(tmp_path).change(sensitive={"race": {"unknown": ["Black"]}})
+    before = (tmp_path / "workspace" / "warehouse.duckdb").read_bytes()
+    assert set(lender.counts()) == {"White", "Métis", "Unknown"}
+    assert (tmp_path / "workspace" / "warehouse.duckdb").read_bytes() == before
 
 
 def test_check_warns_of_a_leak_and_writes_nothing(tmp_path):

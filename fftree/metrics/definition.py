@@ -1,0 +1,140 @@
+"""What a metric is. Each is declared once, in `registry.py`, and everything else follows from that.
+
+A `GroupMean` says which applications count and what each is worth. A `Disparity` sets one group's
+mean against another's and holds that to a threshold. A `Restatement` gives the same gap in another
+unit, and takes its status from the disparities beside it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from fftree.metrics.estimators import Estimator, GroupPair, Unit
+from fftree.metrics.window_stats import WindowStats
+from fftree.rows import Part, Rows
+from fftree.stats.arrays import Flags, Floats
+from fftree.stats.estimates import Estimate
+from fftree.stats.moments import Which
+
+Decision = Literal["approved", "denied", "ignored"]
+
+
+class DailyRate(NamedTuple):
+    """A rate that the table of daily counts gives, so that it can be tested every night."""
+
+    hits: tuple[Decision, ...]
+    among: tuple[Decision, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupMean:
+    """A metric of each group by itself. It needs `daily`, `sample` or both."""
+
+    name: str
+    label: str
+    definition: str
+    unit: Literal["rate", "amount"] = "rate"
+    daily: DailyRate | None = None
+    # From decided rows with `parts`: which of them count, and their values.
+    sample: Callable[[Rows], tuple[Flags, Flags | Floats]] | None = None
+    parts: tuple[Part, ...] = ()
+    no_rows: str = ""  # why a group with decisions may have no rows behind it
+    is_configured: bool = True
+    is_knowable: bool = True  # otherwise it is listed as not measurable, and asks no question
+
+    @property
+    def mean(self) -> "GroupMean":
+        return self
+
+    @property
+    def awaits_outcomes(self) -> bool:
+        """Its 12 months end at the newest decision that has matured."""
+        return "outcome" in self.parts
+
+
+@dataclass(frozen=True)
+class Track:
+    """Disparities that can show one and the same episode, which is then one finding.
+
+    `name` is stored with findings and is part of their ids. `affected` words a count of people.
+    A track that `echoes` another shows that one's gap over again, so it is silent meanwhile.
+    """
+
+    name: str
+    affected: str
+    echoes: "Track | None" = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GapMetric:
+    name: str
+    label: str
+    definition: str
+    mean: GroupMean
+    estimator: Estimator
+    worse: Literal["lower", "higher", "either"]
+
+    def __post_init__(self) -> None:
+        if (self.mean.unit == "amount") != (self.unit in ("amount", "deviations")):
+            raise ValueError(f"{self.name}: its estimator is not one for a mean {self.mean.unit}.")
+        if not (self.mean.sample or (self.mean.daily and self.estimator.needs == "moments")):
+            raise ValueError(f"{self.name}: its estimator needs a mean that has a `sample`.")
+        if (self.unit, self.worse) == ("ratio", "either"):
+            raise ValueError(f"{self.name}: a ratio has one threshold. Declare one for each side.")
+
+    @property
+    def unit(self) -> Unit:
+        return self.estimator.unit
+
+    @property
+    def parity(self) -> float:
+        """Its value where the groups fare alike."""
+        return 1.0 if self.unit == "ratio" else 0.0
+
+    def is_in(self, stats: WindowStats) -> bool:
+        return self.mean.name in getattr(stats, self.estimator.needs)
+
+    def pair(self, stats: WindowStats, group: Which, other: Which) -> GroupPair:
+        return GroupPair(stats, self.mean.name, group, other)
+
+    def estimate(self, stats: WindowStats, group: Which, other: Which) -> Estimate:
+        return self.estimator.estimate(self.pair(stats, group, other))
+
+    def side(self, value: Floats | float) -> Floats:
+        """For each value, 1 where higher is worse and -1 where lower is."""
+        is_lower = np.less(value, 0) if self.worse == "either" else self.worse == "lower"
+        return np.broadcast_to(np.where(is_lower, -1.0, 1.0), np.shape(value))
+
+    def worst_allowed(self, estimate: Estimate) -> Floats:
+        """The end of the interval that is worse for the group."""
+        low, high = estimate.interval()
+        return np.where(-low > high if self.worse == "either" else self.worse == "lower", low, high)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Disparity(GapMetric):
+    threshold: float  # a ratio, or the size of a difference
+    track: Track
+    # A finding's words. They may use {who}, {whom}, {value} and {way}, which is higher or lower.
+    sentence: str
+    sentence_if_infinite: str = "{who} had such cases while no {whom} had any"
+    undefined: str = ""  # why it may have no value although both groups have rows
+    judges_reference: bool = False  # it can raise a finding for the reference group too
+
+    def limit(self, side: Floats | float) -> Floats:
+        """The threshold in the metric's own unit, on the worse side of parity."""
+        return np.asarray(self.threshold * (np.abs(side) if self.unit == "ratio" else side))
+
+    @property
+    def is_nightly(self) -> bool:
+        return self.mean.daily is not None and self.estimator.needs == "moments"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restatement(GapMetric):
+    implied_threshold: Callable[[GroupPair], Floats]  # where a disparity beside it passes its own
+
+
+Metric = GroupMean | Disparity | Restatement

@@ -1,0 +1,42 @@
+"""How a table declares what its columns hold. A column that is not declared is never published."""
+
+from collections.abc import Iterable, Mapping
+from enum import Enum, auto
+from typing import Any
+
+import pandas as pd
+
+
+class Role(Enum):
+    """What a column tells of people, and so what the privacy gate does with it."""
+
+    LABEL = auto()  # a name, a date or a flag: published as it is
+    SETTING = auto()  # a number that describes no group, such as a threshold or a rank: likewise
+    PEOPLE = auto()  # those behind the row: rounded, and if they are few the row is withheld
+    BASELINE_PEOPLE = auto()  # the same in the baseline
+    COVERED = auto()  # those of them whom a rule covers: likewise
+    COUNT = auto()  # any other number of people: rounded, and left empty if it is small
+    FIGURE = auto()  # a rate or the like: goes with its row
+    SENTENCE = auto()  # words that quote the row's figures: likewise
+
+
+LABEL, SETTING, PEOPLE, BASELINE_PEOPLE, COVERED, COUNT, FIGURE, SENTENCE = Role
+COUNTS = (PEOPLE, BASELINE_PEOPLE, COVERED, COUNT)
+
+
+class Schema(dict[str, Role]):
+    """A table's columns in order, each with its role."""
+
+    def columns(self, *roles: Role) -> list[str]:
+        return [name for name, role in self.items() if role in roles]
+
+    def table(self, rows: Iterable[Mapping[str, Any]] = ()) -> pd.DataFrame:
+        return pd.DataFrame(list(rows), columns=list(self))
+
+    def select(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The declared columns and no others."""
+        return table[list(self)]
+
+
+WHO = Schema(attribute=LABEL, group=LABEL, reference=LABEL)
+INTERVAL = Schema(low=FIGURE, high=FIGURE)  # at 95%

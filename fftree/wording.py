@@ -1,0 +1,118 @@
+"""Counts, lists, dates, groups and numbers as every sentence, page and message spells them."""
+
+import math
+from collections.abc import Iterable
+from datetime import date
+
+import numpy as np
+
+from fftree.config.data import UNKNOWN
+from fftree.periods import ONE_DAY, PeriodKind, Span
+from fftree.privacy import coarse
+
+# Labels that mean nothing without their attribute's name.
+_VAGUE = {"true", "false", "joint", "other", "none", "mixed", "multiple"}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listing(items: Iterable[str], last_word: str = "and") -> str:
+    words = list(items)
+    return f"{', '.join(words[:-1])} {last_word} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def capitalised(words: str) -> str:
+    """Unlike `str.capitalize`, this leaves the names further on as they are."""
+    return words[:1].upper() + words[1:]
+
+
+def sentence(words: str) -> str:
+    return f"{capitalised(words)}."
+
+
+def applicants(attribute: str, group: str) -> str:
+    """Such as "Black applicants" or "applicants with age 62+"."""
+    if group == UNKNOWN:
+        return f"applicants of unknown {attribute}"
+    is_word = group[:1].isupper() and len(group) > 3 and group.lower() not in _VAGUE
+    return f"{group} applicants" if is_word else f"applicants with {attribute} {group}"
+
+
+def about(count: float) -> str:
+    """A count to two figures, or to the nearest ten, so that no withheld cell can be worked out."""
+    return f"{coarse(count):,.0f}"
+
+
+def points(difference: float, unit: bool = True) -> str:
+    """The size of a difference in rates, such as "14 points" or "1.4 points"."""
+    size = abs(100 * difference)
+    text = f"{size:.0f}" if size >= 9.95 else f"{size:.1f}"
+    return f"{text} points" if unit else text
+
+
+def day_name(day: date, has_days: bool = True) -> str:
+    """Without `has_days`, the data gives bare years, and no more is claimed."""
+    return f"{day.day} {day:%B %Y}" if has_days else str(day.year)
+
+
+def during(span: Span, has_days: bool) -> str:
+    first, last = day_name(span.first, has_days), day_name(span.last, has_days)
+    if first == last:
+        return f"in the decisions dated {first}" if has_days else f"in {first}"
+    return f"from {first} to {last}"
+
+
+def span_name(span: Span, has_days: bool) -> str:
+    """A span in the fewest words: "2025", "March 2026" or "3 March to 9 April 2026"."""
+    first, last = span
+    is_whole_months = first.day == 1 and (last + ONE_DAY).day == 1
+    if not has_days or (is_whole_months and (first.month, last.month) == (1, 12)):
+        start, end = str(first.year), str(last.year)
+    elif is_whole_months:
+        start, end = f"{first:%B %Y}", f"{last:%B %Y}"
+    else:
+        start, end = day_name(first), day_name(last)
+    return end if start == end else f"{start.removesuffix(f' {last.year}')} to {end}"
+
+
+def period_name(first: date, kind: PeriodKind, is_short: bool = False) -> str:
+    """Such as "April 2026" or "Q2 2026". The short form fits a chart's axis."""
+    month = f"{first:%b %Y}" if is_short else f"{first:%B %Y}"
+    return {
+        "day": f"{first.day} {month}",
+        "week": f"{'' if is_short else 'the week of '}{first.day} {month}",
+        "month": month,
+        "quarter": f"Q{(first.month + 2) // 3} {first.year}",
+        "year": str(first.year),
+    }[kind]
+
+
+def value_range(low: float | None, high: float | None) -> str:
+    """`low <= x < high`, such as "over 43 but under 50". An open end is None or infinite."""
+    if low is not None and high == math.nextafter(low, math.inf):
+        return cutoff(low)
+    ends = (("at least", "over", low), ("under", "at most", high))
+    return " but ".join(
+        f"{past if _is_just_past(end) else at} {cutoff(end)}"
+        for at, past, end in ends
+        if end is not None and math.isfinite(end)
+    )
+
+
+def cutoff(place: float) -> str:
+    value = as_written(place) + 0.0
+    if abs(value) >= 10_000:
+        return f"{value:,.15g}"
+    return np.format_float_positional(value, precision=8, fractional=False, trim="-")
+
+
+def as_written(place: float) -> float:
+    """43 for the cut-off that means "over 43", which is held as the next number after 43."""
+    return math.nextafter(place, -math.inf) if _is_just_past(place) else place
+
+
+def _is_just_past(place: float) -> bool:
+    below = math.nextafter(place, -math.inf)
+    return place == math.ulp(0) or len(repr(below)) < len(repr(place)) - 3
