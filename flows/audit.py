@@ -6,8 +6,11 @@ from typing import Any
 from prefect import flow
 from prefect.client.schemas.objects import State
 
-from .tasks import perform
-from .work import Audit
+from fftree.monitor import Monitor
+
+from .parameters import both_ends, parse_where
+from .run_log import RunLog
+from .tasks import Steps
 
 
 @flow(name="fftree-audit", persist_result=False, log_prints=False)
@@ -29,4 +32,12 @@ def audit(
         baseline_start: The first day to compare with. By default, the year before the audit.
         baseline_end: The last day to compare with.
     """
-    return perform(lambda: Audit(monitor, start, end, where or [], (baseline_start, baseline_end)))
+    with Steps(lambda: RunLog(monitor, where or []), count=2) as steps:
+        filters, baseline = parse_where(steps.log.filters), both_ends(baseline_start, baseline_end)
+        steps.load(is_needed=False)
+        run = steps.take("audit", "Auditing", Monitor.audit, start, end, filters, baseline)
+        steps.log.published(run.measurement, run.explanation, run.publication)
+        steps.log.places.append(f"Bundle: {run.bundle}")
+        if run.file_review is not None:
+            steps.log.places.append(f"File-review list (holds ids): {run.file_review}")
+    return steps.state

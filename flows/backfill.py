@@ -6,8 +6,13 @@ from typing import Any
 from prefect import flow
 from prefect.client.schemas.objects import State
 
-from .tasks import perform
-from .work import Backfill
+from fftree.monitor import Monitor
+from fftree.results.publication import Publication
+from fftree.wording import counted
+
+from .cluster import executor_at
+from .run_log import RunLog
+from .tasks import Steps
 
 
 @flow(name="fftree-backfill", persist_result=False, log_prints=False)
@@ -20,4 +25,14 @@ def backfill(monitor: str, start: date, end: date, dask_address: str | None = No
         end: A day in the last period.
         dask_address: A Dask scheduler, such as tcp://host:8786, for the work on each period.
     """
-    return perform(lambda: Backfill(monitor, start, end, dask_address))
+
+    def report(monitor: Monitor) -> list[Publication]:
+        with executor_at(dask_address) as executor:
+            return monitor.backfill(start, end, executor, steps.note)
+
+    with Steps(lambda: RunLog(monitor), count=2) as steps:
+        steps.load(is_needed=False)
+        reports = steps.take("backfill", "Reporting on past periods", report)
+        steps.log.summary = [f"Published {counted(len(reports), 'report')}."]
+        steps.log.places = [f"Reports: {reports[-1].index}"]
+    return steps.state

@@ -5,9 +5,7 @@ from __future__ import annotations
 import gc
 import getpass
 import logging
-import os
 import sys
-import warnings
 from collections.abc import Callable
 from datetime import date
 from importlib import import_module
@@ -19,11 +17,12 @@ import click
 from fftree.errors import ConfigError, FFTreeError
 
 from .console import complain, describe, say
+from .parameters import both_ends, parse_where
 
 if TYPE_CHECKING:
     from fftree.monitor import Monitor
 
-    from .work import Work
+    from .run_log import RunLog
 
 _PATH = click.Path(path_type=Path)
 
@@ -65,13 +64,11 @@ def demo(folder: Path | None, real: bool) -> None:
     It writes a monitor, its data and its report in DIR, by default fftree-demo.
     """
     from fftree.demo import write_demo
-    from fftree.drift import warm_up
 
-    from .work import Nightly
+    from .run_log import NightlyLog
 
-    warm_up()
     folder = folder or Path("fftree-demo-real" if real else "fftree-demo")
-    _perform(Nightly(write_demo(folder, real), notifies=False))
+    _perform("nightly", NightlyLog(write_demo(folder, real), notifies=False))
 
 
 @cli.command()
@@ -102,9 +99,9 @@ def check(monitor: Path) -> None:
 @_findings_option
 def run(monitor: Path, as_of: date | None, fail_on_findings: bool) -> None:
     """Run the nightly flow once."""
-    from .work import Nightly
+    from .run_log import NightlyLog
 
-    _perform(Nightly(monitor, as_of), fail_on_findings)
+    _perform("nightly", NightlyLog(monitor, as_of), fail_on_findings, as_of=as_of)
 
 
 @cli.command()
@@ -130,14 +127,22 @@ def audit(
     fail_on_findings: bool,
 ) -> None:
     """Report on any dates and part of the business."""
-    from .work import Audit, both_ends, parse_where
+    from .run_log import RunLog
 
-    parse_where(list(where))
+    columns = parse_where(where)
     _check_order(start, end)
     if baseline := both_ends(baseline_from, baseline_to):
         _check_order(*baseline)
-    work = Audit(monitor, start, end, list(where), (baseline_from, baseline_to))
-    _perform(work, fail_on_findings)
+    _perform(
+        "audit",
+        RunLog(monitor, where),
+        fail_on_findings,
+        start=start,
+        end=end,
+        where=[f"{column}=(withheld)" for column in columns],  # a value may be a person's name
+        baseline_start=baseline_from,
+        baseline_end=baseline_to,
+    )
 
 
 @cli.command()
@@ -147,10 +152,10 @@ def audit(
 @click.option("--dask-address", metavar="ADDRESS", help="A Dask scheduler, as tcp://host:8786.")
 def backfill(monitor: Path, start: date, end: date, dask_address: str | None) -> None:
     """Train surrogates and publish reports for past periods."""
-    from .work import Backfill
+    from .run_log import RunLog
 
     _check_order(start, end)
-    _perform(Backfill(monitor, start, end, dask_address))
+    _perform("backfill", RunLog(monitor), start=start, end=end, dask_address=dask_address)
 
 
 @cli.command()
@@ -164,15 +169,15 @@ def backfill(monitor: Path, start: date, end: date, dask_address: str | None) ->
 )
 def serve(monitors: tuple[Path, ...], port: int) -> None:
     """Serve the nightly schedule and the audit deployment."""
+    from .run_log import NightlyLog
     from .server import prefect_server
-    from .work import Nightly
 
     valid = {}
-    for work in map(Nightly, monitors):
-        if work.config is None:
-            work.conclude()
+    for log in map(NightlyLog, monitors):
+        if log.config is None:
+            log.conclude()
         else:
-            valid[work.path] = work.config
+            valid[log.path] = log.config
     if not valid:
         sys.exit(2)
     with prefect_server(port) as server, server.reached():
@@ -219,9 +224,6 @@ def reproduce(record: Path) -> None:
 
 
 def main() -> None:
-    if not sys.warnoptions:
-        warnings.simplefilter("ignore")
-        os.environ["PYTHONWARNINGS"] = "ignore"  # for the processes of served runs
     logging.lastResort = logging.NullHandler()
     # The libraries make many lasting objects as they load. Scan them less, and not at exit.
     gc.set_threshold(100_000)
@@ -249,26 +251,25 @@ def _check_order(first: date, last: date) -> None:
         raise click.UsageError(f"{first} is after {last}. Give the earlier date first.")
 
 
-def _perform(work: Work, fail_on_findings: bool = False) -> NoReturn:
-    """Run `work` as its Prefect flow, taking its first steps while the server starts."""
-    with work:
-        if work.error is not None:
-            work.conclude()
-        else:
-            try:
-                _run_flow(work)
-            except Exception as error:
-                work.fail(error)
-    sys.exit(work.exit_status(fail_on_findings))
+def _perform(name: str, log: RunLog, fail_on_findings: bool = False, **parameters: Any) -> NoReturn:
+    """Run the flow in the module `name`. Its imports overlap the start of Prefect's server."""
+    if log.error is not None:
+        log.conclude()
+        sys.exit(log.exit_status(fail_on_findings))
+    from fftree.drift import warm_up
 
-
-def _run_flow(work: Work) -> None:
     from .server import prefect_server
 
-    with prefect_server() as server:
-        work.start_ahead(server.is_starting)
-        from .tasks import run_flow
+    try:
+        with prefect_server() as server:
+            warm_up()
+            from .tasks import run_flow
 
-        flow = getattr(import_module(f".{work.kind}", __package__), work.kind)
-        with server.reached():
-            run_flow(flow, work, server)
+            flow = getattr(import_module(f".{name}", __package__), name)
+            for module in ("warehouse.ingest", "steps.pipeline", "steps.publish"):
+                import_module(f"fftree.{module}")
+            with server.reached():
+                run_flow(flow, log, server, **parameters)
+    except Exception as error:
+        log.fail(error)
+    sys.exit(log.exit_status(fail_on_findings))

@@ -1,8 +1,7 @@
 """Runs jobs on a Dask cluster. Workers get rows as Parquet and never open the warehouse."""
 
 import io
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -11,7 +10,8 @@ import pandas as pd
 
 from fftree.config import MonitorConfig
 from fftree.errors import ConfigError, FFTreeError, TransientError
-from fftree.jobs import Executor, Job, run_locally
+from fftree.fingerprint import code_digest
+from fftree.jobs import Executor, Job, Workload, in_order, run_locally
 from fftree.rows import Rows
 
 _WAIT_SECONDS = 15
@@ -42,36 +42,29 @@ def executor_at(address: str | None) -> Iterator[Executor]:
 
 
 def _check_workers(client: Any) -> None:
-    """Results are stored as this version's, so every worker must run this version."""
-    from importlib.metadata import PackageNotFoundError, version
-
+    """Results are stored as this code's, so every worker must run this very code."""
     try:
         client.wait_for_workers(1, timeout=_WAIT_SECONDS)
-        versions = set(client.run(version, "fftree").values())
+        digests = set(client.run(code_digest).values())
     except TimeoutError:
         raise TransientError("The Dask cluster has no workers. Start at least one.") from None
-    except PackageNotFoundError:
-        versions = set()
-    if versions != {version("fftree")}:
+    except ImportError:
+        digests = set()
+    if digests != {code_digest()}:
         raise FFTreeError(
-            f"Not every Dask worker has fftree {version('fftree')}. Install it on each of them."
+            "Not every Dask worker runs the same fftree as this command. Install it on each of "
+            "them from the same wheel or commit."
         )
 
 
-def _run_on(
-    client: Any, config: MonitorConfig, work: Iterable[tuple[Job, Sequence[Rows]]]
-) -> Iterator[Any]:
-    # Twice the cluster's threads keeps it busy, with only that many jobs' rows in memory.
-    in_flight = 2 * sum(client.nthreads().values())
-    running: deque[Any] = deque()
-    for job, rows in work:
+def _run_on(client: Any, config: MonitorConfig, workload: Workload) -> Iterator[str]:
+    def submit(job: Job[Any], rows: Sequence[Rows]) -> Any:
         files = [part.frame.to_parquet() for part in rows]
-        running.append(client.submit(partial(_compute, config, job, files), pure=False))
-        if len(running) > in_flight:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
+        return client.submit(partial(_compute, config, job, files), pure=False)
+
+    # Twice the cluster's threads keeps it busy.
+    return in_order(submit, workload, 2 * sum(client.nthreads().values()))
 
 
-def _compute(config: MonitorConfig, job: Job, files: list[bytes]) -> Any:
+def _compute(config: MonitorConfig, job: Job[Any], files: list[bytes]) -> str:
     return job.run(config, [Rows(pd.read_parquet(io.BytesIO(file))) for file in files])

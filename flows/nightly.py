@@ -11,18 +11,18 @@ from prefect.context import FlowRunContext
 from prefect.states import Completed
 
 from fftree.errors import FFTreeError
+from fftree.monitor import Monitor
 
-from .tasks import perform
-from .work import Nightly
+from .run_log import NightlyLog
+from .tasks import Steps
 
 
 def _on_crash(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
     """A scheduled run that was killed could not tell anyone itself."""
     if flow_run.deployment_id is not None:
-        work = Nightly(flow_run.parameters["monitor"])
-        work.stage, work.shares_output = "The run's process", True
-        with work.held:
-            work.fail(FFTreeError("The run was killed. If memory ran out, give it more."))
+        log = NightlyLog(flow_run.parameters["monitor"])
+        log.stage, log.shares_output = "The run's process", True
+        log.fail(FFTreeError("The run was killed. If memory ran out, give it more."))
 
 
 @flow(name="fftree-nightly", persist_result=False, log_prints=False, on_crashed=[_on_crash])
@@ -35,7 +35,27 @@ def nightly(monitor: str, as_of: date | None = None) -> State[Any]:
     """
     if as_of is None and _is_overtaken():
         return Completed(name="Skipped", message="A later run covers this missed night.")
-    return perform(lambda: Nightly(monitor, as_of))
+    with Steps(lambda: NightlyLog(monitor, as_of), count=6) as steps:
+        steps.load()
+        drift = steps.take("drift", "Looking for drift", Monitor.drift, as_of)
+        measured = steps.take("measure", "Measuring gaps", Monitor.measure, as_of)
+        explained = steps.take(
+            "explain", "Training surrogate trees", Monitor.explain, as_of, measured
+        )
+        report = steps.take(
+            "publish", "Publishing the report", Monitor.publish, as_of, measured, explained, drift
+        )
+        steps.log.published(measured, explained, report)
+
+        def notify(monitor: Monitor) -> str:
+            if not steps.log.notifies:
+                return "The demo sends none."
+            delivery = monitor.notify(measured, report, explained)
+            steps.log.problems += delivery.faults
+            return delivery.summary
+
+        steps.note(steps.take("notify", "Sending notifications", notify))
+    return steps.state
 
 
 def _is_overtaken() -> bool:

@@ -23,8 +23,8 @@ from fftree.errors import ConfigError
 from .audit import audit
 from .console import say
 from .nightly import nightly
+from .run_log import latest_manifest
 from .server import Server
-from .work import latest_manifest
 
 
 def serve(monitors: Mapping[Path, MonitorConfig], server: Server) -> None:

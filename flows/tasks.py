@@ -1,11 +1,12 @@
-"""Runs a piece of work's steps as Prefect tasks, and tells Prefect only what it may know."""
+"""Takes a flow's steps, each inside a Prefect task, and tells Prefect only what it may know."""
 
 import re
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack
 from contextvars import ContextVar
-from typing import Any
+from functools import cached_property
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast
 
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
@@ -16,17 +17,24 @@ from prefect.events.worker import EventsWorker
 from prefect.flows import Flow
 from prefect.logging import get_run_logger
 from prefect.logging.handlers import APILogWorker
+from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 from prefect.tasks import Task
 
-from fftree.errors import TransientError
+from fftree.drift import warm_up
+from fftree.errors import ConfigError, FFTreeError, TransientError
+from fftree.monitor import Monitor
 from fftree.notify import printable
 
+from .run_log import RunLog
 from .server import Server
-from .work import Work
 
-# Work that the command has already begun. As a flow parameter it would be sent to the server.
-_begun: ContextVar[Work | None] = ContextVar("begun", default=None)
+Log = TypeVar("Log", bound=RunLog)
+Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+
+# The log that the command has opened. As a flow parameter it would be sent to the server.
+_commands_log: ContextVar[RunLog | None] = ContextVar("commands_log", default=None)
 
 _RECORDING_SECONDS = 20
 
@@ -35,60 +43,125 @@ class StepFailed(Exception):
     """Stands in for an error whose own message may quote the data."""
 
 
-def run_flow(flow: Flow[..., Any], work: Work, server: Server) -> None:
-    """Run `flow` on `work`, and return once the server has recorded all of it."""
-    _begun.set(work)
-    try:
-        state = flow(**work.parameters(), return_state=True)
-    finally:
-        EventsWorker.drain_all(timeout=_RECORDING_SECONDS)
-        APILogWorker.drain_all(timeout=_RECORDING_SECONDS)
-    if not work.is_over:
-        state.result()  # raises whatever kept the flow from its steps
-    if server.home is not None:
-        _await_task_states(state, len(work.attempted))
+class Steps(Generic[Log]):
+    """The body of a flow of `count` steps. A step that fails ends it, and `state` tells how."""
 
+    def __init__(self, open_log: Callable[[], Log], count: int) -> None:
+        commands_log = _commands_log.get()
+        self.log = cast(Log, commands_log) if commands_log else open_log()
+        self.log.shares_output = commands_log is None
+        self._count, self._held = count, ExitStack()
 
-def perform(create: Callable[[], Work]) -> State[Any]:
-    """The body of every flow."""
-    begun = _begun.get()
-    with nullcontext(begun) if begun else create() as work:
-        work.shares_output = begun is None
-        for step in work.steps:
-            state = _task(work, step)(return_state=True)
-            if work.error is not None:
-                break
-            state.result()  # raises whatever kept the task from its step
-        work.conclude()
-        key = re.sub("[^a-z0-9]+", "-", f"fftree-{work.kind}-{work.name}".lower()).strip("-")
-        create_markdown_artifact(_as_code(work.public_summary()), key=key, description="Summary")
-        if work.error is not None:
-            return Failed(message=work.public_failure())
-        if work.problems:
+    def __enter__(self) -> Self:
+        if self.log.error is None:
+            warm_up()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        with self._held:
+            if error is not None and not isinstance(error, Exception):
+                return False
+            self.log.error = self.log.error or error
+            self.log.conclude()
+        key = re.sub("[^a-z0-9]+", "-", f"{flow_run.flow_name}-{self.log.name}".lower()).strip("-")
+        create_markdown_artifact(_as_code(self.log.public_summary()), key, description="Summary")
+        return True
+
+    @property
+    def state(self) -> State[Any]:
+        if self.log.error is not None:
+            return Failed(message=self.log.public_failure())
+        if self.log.problems:
             return Failed(message="The report was published, with faults: see the summary.")
         return Completed()
 
+    def take(
+        self,
+        name: str,
+        title: str,
+        step: Callable[Concatenate[Monitor, Arguments], Result],
+        *arguments: Arguments.args,
+        **options: Arguments.kwargs,
+    ) -> Result:
+        """Arguments and results are no part of the task, since Prefect would look into them."""
+        log, results = self.log, []
+        if log.config is None:
+            raise StepFailed
+        log.stage, log.steps_begun = title, log.steps_begun + 1
 
-def _task(work: Work, step: str) -> Task[[], None]:
-    def run() -> None:
-        if not work.do(step):
-            raise StepFailed(work.public_failure())
-        get_run_logger().info("%s: done", work.steps[step])
+        def attempt() -> None:
+            log.say(f"[{log.steps_begun}/{self._count}] {title}")
+            get_run_logger().info(title)
+            try:
+                results.append(step(self._monitor, *arguments, **options))
+                log.error = None
+            except Exception as error:
+                log.error = error
+            if log.error is not None:  # out here, so that Prefect's traceback does not chain it
+                raise StepFailed(log.public_failure())
 
-    def may_pass(*_: object) -> bool:
-        return isinstance(work.error, TransientError)
+        def is_worth_a_retry(*_: object) -> bool:
+            if isinstance(log.error, TransientError):
+                self.note(str(log.error))
+            return isinstance(log.error, TransientError)
 
-    return Task(
-        run,
-        name=step,
-        task_run_name=step,
-        cache_policy=NO_CACHE,
-        persist_result=False,
-        log_prints=False,
-        retries=work.schedule.retries,
-        retry_delay_seconds=work.schedule.retry_delay_seconds,
-        retry_condition_fn=may_pass,
-    )
+        Task(
+            attempt,
+            name=name,
+            task_run_name=name,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            log_prints=False,
+            retries=log.config.schedule.retries,
+            retry_delay_seconds=log.config.schedule.retry_delay_seconds,
+            retry_condition_fn=is_worth_a_retry,
+        )()
+        return results[0]
+
+    def load(self, is_needed: bool = True) -> None:
+        """A look at past days can do with what is already loaded, where the feed is down."""
+
+        def ingest(monitor: Monitor) -> None:
+            try:
+                loaded = monitor.ingest()
+            except FFTreeError as error:
+                if is_needed or isinstance(error, ConfigError):
+                    raise
+                self.log.problems.append(
+                    "New snapshots could not be loaded, so decisions may be missing."
+                )
+                return self.note(str(error))
+            self.note(loaded.summary)
+            self.log.causes += [failure.cause for failure in loaded.failures]
+            if count := len(loaded.failures):
+                self.log.problems.append(f"Snapshots set aside: {count}. Decisions are missing.")
+
+        self.take("load", "Loading snapshots", ingest)
+
+    def note(self, line: str) -> None:
+        self.log.say(f"      {line}")
+
+    @cached_property
+    def _monitor(self) -> Monitor:
+        """With its workspace held until the flow ends."""
+        assert self.log.config is not None
+        monitor = Monitor(self.log.config)
+        self._held.enter_context(monitor.turn())
+        return monitor
+
+
+def run_flow(flow: Flow[..., Any], log: RunLog, server: Server, **parameters: Any) -> None:
+    """Run `flow` for the command, and return once the server has recorded all of it."""
+    _commands_log.set(log)
+    try:
+        state = flow(monitor=str(log.path), **parameters, return_state=True)
+    finally:
+        EventsWorker.drain_all(timeout=_RECORDING_SECONDS)
+        APILogWorker.drain_all(timeout=_RECORDING_SECONDS)
+    if not log.is_over:
+        state.result()  # raises whatever kept the flow from its steps
+    if server.home is not None:
+        _await_task_states(state, log.steps_begun)
 
 
 def _as_code(lines: list[str]) -> str:
@@ -98,9 +171,9 @@ def _as_code(lines: list[str]) -> str:
 
 def _await_task_states(state: State[Any], expected: int) -> None:
     """Task states travel as events, which a temporary server must store before it is stopped."""
-    flow_run = state.state_details.flow_run_id
-    assert flow_run is not None
-    of_run = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run]))
+    run_id = state.state_details.flow_run_id
+    assert run_id is not None
+    of_run = FlowRunFilter(id=FlowRunFilterId(any_=[run_id]))
     deadline = time.monotonic() + _RECORDING_SECONDS
     with get_client(sync_client=True) as client:
         while time.monotonic() < deadline:

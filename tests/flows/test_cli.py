@@ -13,7 +13,7 @@ from fftree import ConfigError
 from fftree.config import load_config
 from fftree.config.operations import Schedule
 from fftree.flows.cli import cli
-from fftree.flows.work import parse_where
+from fftree.flows.parameters import parse_where
 from fftree.notify import printable
 from fftree.simulate import monitor_table
 

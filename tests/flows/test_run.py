@@ -8,7 +8,7 @@ import socket
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from datetime import date
+from datetime import date, datetime
 
 import psutil
 import pytest
@@ -16,9 +16,9 @@ from click.testing import CliRunner
 from flows_support import environment, eventually, run, running, unfair_decisions
 from support import simulated_monitor, write_snapshot
 
-from fftree import Monitor
+from fftree import FFTreeError, Monitor
 from fftree.flows.cli import cli
-from fftree.flows.work import Nightly
+from fftree.flows.run_log import NightlyLog
 
 STEPS = ["load", "drift", "measure", "explain", "publish", "notify"]
 MARKUP = "<b>[x](//y)\x1b[2J"
@@ -33,11 +33,16 @@ def recorded(home, folder):
             [str(folder)],
         ).fetchall()
         tasks = "select name, state_type, run_count from task_run where flow_run_id = ?"
+        timed = "select name, start_time, end_time from task_run where flow_run_id = ?"
         artifacts = "select data from artifact where flow_run_id = ?"
         return [
             {
                 "state": state,
                 "tasks": connection.execute(f"{tasks} order by start_time", [key]).fetchall(),
+                "times": {
+                    name: [datetime.fromisoformat(f"{time}Z") for time in times]
+                    for name, *times in connection.execute(timed, [key])
+                },
                 "summaries": [json.loads(row[0]) for row in connection.execute(artifacts, [key])],
             }
             for key, state in runs
@@ -106,8 +111,14 @@ def test_a_snapshot_set_aside_exits_1_with_a_report(tmp_path, home):
     assert "late.csv" in result.stderr
     assert "status" in result.stderr
     assert "Traceback" not in result.stderr
-    assert "late.csv" in (tmp_path / "workspace/reports/latest/index.html").read_text()
-    assert [flow["state"] for flow in recorded(home, tmp_path)] == ["FAILED"]
+    latest = tmp_path / "workspace" / "reports" / "latest"
+    assert "late.csv" in (latest / "index.html").read_text()
+    [flow] = recorded(home, tmp_path)
+    assert flow["state"] == "FAILED"
+    # The work is done inside its task, and not ahead of it.
+    start, end = flow["times"]["publish"]
+    published = json.loads((latest / "manifest.json").read_text())["published_at"]
+    assert start < datetime.fromisoformat(published) < end
 
 
 def test_a_dead_feed_is_retried_marks_the_report_and_notifies(tmp_path, home, webhook, closed_port):
@@ -148,14 +159,9 @@ def test_a_lasting_fault_is_not_retried_and_its_message_stays_out_of_prefect(tmp
 def test_only_a_run_that_would_have_replaced_the_report_marks_it(tmp_path):
     page = simulated_monitor(tmp_path, unfair_decisions(10)).run().publication.page
     before = page.read_text()
-    past = Nightly(tmp_path / "monitor.toml", date(2020, 1, 1), notifies=False)
+    NightlyLog(tmp_path / "monitor.toml", date(2020, 1, 1)).fail(FFTreeError("No decisions."))
     simulated_monitor(tmp_path, name="another")
-    stranger = Nightly(tmp_path / "monitor.toml", notifies=False)
-    for work in (past, stranger):
-        with work.held:
-            work.start_ahead(lambda: True)
-            assert not all(map(work.do, work.steps))
-            work.conclude()
+    NightlyLog(tmp_path / "monitor.toml", notifies=False).fail(FFTreeError("Not its workspace."))
     assert page.read_text() == before
 
 

@@ -1,7 +1,7 @@
 """`fftree serve` and the real Prefect server that it starts."""
 
 import re
-from contextlib import closing
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
@@ -32,36 +32,30 @@ def served(tmp_path_factory, home):
     )
     empty = simulated_monitor(folder / "empty", name="no data/yet")
     paths = [folder / name / "monitor.toml" for name in ("missing", "empty", "loans")]
-    log = folder / "log"
-    with (
-        Webhook() as webhook,
-        Webhook() as others,
-        running(
-            "fftree",
-            *("serve", *paths, "--port", 0),
-            env=environment(home, LOANS_URLS=webhook.url, FFTREE_NOTIFY_URLS=others.url),
-            log=log,
-        ) as process,
-    ):
-        eventually(lambda: "Serving." in log.read_text() or process.poll() is not None)
-        url = re.search(r"PREFECT_API_URL=(\S+)", log.read_text())[1]
-        password = (home / "prefect" / "password").read_text().strip()
-        api = httpx.Client(
-            base_url=url, auth=tuple(password.split(":")), timeout=60, trust_env=False
-        )
-        with closing(api):
+    with Webhook() as webhook, Webhook() as others:
+        env = environment(home, LOANS_URLS=webhook.url, FFTREE_NOTIFY_URLS=others.url)
+        with serving(paths, env, folder / "log") as server:
             yield SimpleNamespace(
-                api=api,
-                env=environment(home, PREFECT_API_URL=url, PREFECT_API_AUTH_STRING=password),
+                **vars(server),
                 empty=empty,
                 others=others,
                 folder=folder / "loans",
-                log=log,
                 nights=[decisions[decisions["decided_at"] == day] for day in (second, third)],
-                process=process,
-                url=url,
                 webhook=webhook,
             )
+
+
+@contextmanager
+def serving(paths, env, log):
+    with running("fftree", "serve", *paths, "--port", 0, env=env, log=log) as process:
+        eventually(lambda: "Serving." in log.read_text() or process.poll() is not None)
+        url = re.search(r"PREFECT_API_URL=(\S+)", log.read_text())[1]
+        home = Path(env["FFTREE_HOME"])
+        password = (home / "prefect" / "password").read_text().strip()
+        auth = tuple(password.split(":"))
+        with httpx.Client(base_url=url, auth=auth, timeout=60, trust_env=False) as api:
+            env = environment(home, PREFECT_API_URL=url, PREFECT_API_AUTH_STRING=password)
+            yield SimpleNamespace(api=api, env=env, log=log, process=process, url=url)
 
 
 def post(served, path, body):
@@ -169,6 +163,7 @@ def test_of_overdue_runs_only_the_last_works(served):
 
 def test_a_run_that_is_killed_is_notified(served):
     name = "fftree-nightly/no-data-yet"
+    eventually(lambda: finished(served, name))
     create = f"/deployments/{deployment(served, name)['id']}/create_flow_run"
     with served.empty.turn():  # keeps the run waiting
         started = served.log.read_text().count("no data/yet: [1/6]")
@@ -178,7 +173,7 @@ def test_a_run_that_is_killed_is_notified(served):
             if "spawn_main" in " ".join(child.cmdline()):
                 child.kill()
     eventually(lambda: finished(served, name, id=flow, state_name="Crashed"))
-    eventually(lambda: "process failed" in served.others.messages[-1]["message"])
+    eventually(lambda: any("process failed" in each["message"] for each in served.others.messages))
     assert "killed" in (served.empty.config.workspace / "last-failure.txt").read_text()
 
 
@@ -187,23 +182,16 @@ def scheduled(days_ago):
     return {"type": "SCHEDULED", "state_details": {"scheduled_time": due.isoformat()}}
 
 
-def test_stopping_leaves_nothing_behind(served):
-    children = psutil.Process(served.process.pid).children()
-    served.process.terminate()
-    assert served.process.wait() == 0
-    _, alive = psutil.wait_procs(children, timeout=60)
-    assert alive == []
-    assert "Traceback" not in served.log.read_text()
-
-
-def test_a_restart_resumes_the_schedule(served, home):
-    served.process.terminate()
-    served.process.wait()
-    log = served.log.with_name("restarted")
-    monitor = served.folder.with_name("empty") / "monitor.toml"
-    port = served.api.base_url.port
-    with running("fftree", "serve", monitor, "--port", port, env=environment(home), log=log):
-        eventually(lambda: "Serving." in log.read_text())
-        name = "fftree-nightly/no-data-yet"
-        assert not deployment(served, name)["paused"]
-        eventually(lambda: [flow for flow in runs_of(served, name) if flow["auto_scheduled"]])
+def test_stopping_leaves_nothing_behind_and_a_restart_resumes_the_schedule(tmp_path):
+    simulated_monitor(tmp_path, name="stopped")
+    name, log = "fftree-nightly/stopped", tmp_path / "log"
+    own_home = environment(tmp_path / "home")
+    with serving([tmp_path / "monitor.toml"], own_home, log) as first:
+        children = psutil.Process(first.process.pid).children()
+        first.process.terminate()
+        assert first.process.wait() == 0
+        assert psutil.wait_procs(children, timeout=60)[1] == []
+        assert "Traceback" not in log.read_text()
+    with serving([tmp_path / "monitor.toml"], own_home, log) as second:
+        assert not deployment(second, name)["paused"]
+        eventually(lambda: [flow for flow in runs_of(second, name) if flow["auto_scheduled"]])

@@ -1,0 +1,175 @@
+"""What one run of a flow prints, tells Prefect and exits with. It needs no Prefect itself, so a
+failure is reported even where Prefect is what failed."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fftree.config import MonitorConfig, load_config
+from fftree.errors import ConfigError, FFTreeError
+from fftree.notify import DEFAULT_URLS_VARIABLE, destinations
+
+from .console import complain, describe, say
+
+if TYPE_CHECKING:
+    from fftree.results.explanation import Explanation
+    from fftree.results.measurement import Measurement
+    from fftree.results.publication import Publication
+
+_LISTED_FINDINGS = 5
+_FAILURE_FILE = "last-failure.txt"
+
+
+class RunLog:
+    """An error's own message may quote the data, so it is only printed and kept in the workspace.
+
+    `summary`, `places` and `problems` are safe to send elsewhere; `causes` is not.
+    """
+
+    def __init__(self, path: str | Path, filters: Sequence[str] = ()) -> None:
+        self.path = Path(path).resolve()
+        self.filters = filters  # an audit's, whose values Prefect is not to know
+        self.summary: list[str] = []
+        self.places: list[str] = []  # the files that were written
+        self.problems: list[str] = []  # faults that did not keep the report from being published
+        self.causes: list[str] = []  # what lies behind them
+        self.has_findings = self.is_over = False
+        self.shares_output = False  # with other monitors' runs, so that each line needs a name
+        self.steps_begun = 0
+        self.stage = "Reading the configuration"
+        self.config: MonitorConfig | None = None
+        self.error: Exception | None = None
+        try:
+            self.config, self.stage = load_config(self.path), "Starting"
+        except FFTreeError as error:
+            self.error = error
+        self.name = self.config.name if self.config else self.path.parent.name
+
+    def say(self, *lines: str) -> None:
+        say(*lines, prefix=f"{self.name}: " if self.shares_output else "")
+
+    def complain(self, *lines: str) -> None:
+        complain(*lines, prefix=f"{self.name}: " if self.shares_output else "")
+
+    def published(
+        self, measurement: Measurement, explanation: Explanation | None, publication: Publication
+    ) -> None:
+        from fftree.steps.notify import described_findings
+
+        verdict, findings = measurement.verdict, described_findings(measurement, explanation)
+        still_open = findings[findings["state"] == "open"]
+        # An audit's span as a whole can need review when no single finding is still open.
+        self.has_findings = not still_open.empty or verdict.status == "review"
+        listed = still_open.head(_LISTED_FINDINGS)
+        self.summary = [
+            f"{verdict.label}. {verdict.headline}",
+            *(f"  - {row.summary} [{row.id}]" for row in listed.itertuples()),
+        ]
+        if len(still_open) > len(listed):
+            self.summary.append(f"  - and {len(still_open) - len(listed)} more in the report")
+        self.summary += [f"  {reason}" for reason in verdict.reasons[:2]]
+        self.places = [f"Report: {publication.page}"]
+        if publication.is_latest and self.config:
+            (self.config.workspace / _FAILURE_FILE).unlink(missing_ok=True)
+
+    def conclude(self) -> None:
+        """Print the outcome."""
+        self.is_over = True
+        if self.summary:
+            self.say("", *self.summary, *self.places)
+        self.complain(*self.causes, *self.problems)
+        if self.error is not None:
+            self.complain(describe(self.error))
+
+    def fail(self, error: Exception) -> None:
+        """End on a fault outside the steps."""
+        self.error = error
+        if self.is_over:
+            self.complain(describe(error))
+        else:
+            self.conclude()
+
+    def public_failure(self) -> str:
+        where = self._where_to_look()
+        if self.config is None:
+            where = f"Run `fftree check {self.path}` for the cause and the fix."
+        return f"{self.stage} failed ({type(self.error).__name__}). {where}"
+
+    def public_summary(self) -> list[str]:
+        failure = [] if self.error is None else [self.public_failure()]
+        return [f"Monitor: {self.name}", *failure, *self.problems, *self.summary, *self.places]
+
+    def exit_status(self, fail_on_findings: bool) -> int:
+        if self.error is not None or self.problems:
+            return 2 if isinstance(self.error, ConfigError) else 1
+        return 3 if fail_on_findings and self.has_findings else 0
+
+    def _where_to_look(self) -> str:
+        return "The cause and the fix are in the output of the process that ran it."
+
+
+class NightlyLog(RunLog):
+    """It also sees to it that a failed night does not pass for a quiet one."""
+
+    def __init__(self, path: str | Path, as_of: date | None = None, notifies: bool = True) -> None:
+        super().__init__(path)
+        self.as_of, self.notifies = as_of, notifies
+
+    def conclude(self) -> None:
+        super().conclude()
+        if self.error is None or self.places or self._looks_at_the_past():
+            return
+        if self.config is not None:
+            try:
+                self._mark_workspace(self.config, self.error)
+            except Exception as error:  # the message below must go all the same
+                if str(error) != str(self.error):
+                    self.complain(f"The latest report could not be marked as out of date. {error}")
+        if self.notifies:
+            try:
+                self.complain(*self._notify_failure())
+            except FFTreeError as error:
+                self.complain(str(error))
+
+    def _where_to_look(self) -> str:
+        return f"The cause and the fix are in the run's output and the workspace's {_FAILURE_FILE}."
+
+    def _looks_at_the_past(self) -> bool:
+        """Whether the run was never going to replace the latest report."""
+        if self.as_of is None or self.config is None:
+            return False
+        return bool(self.as_of.isoformat() < latest_manifest(self.config).get("as_of", ""))
+
+    def _mark_workspace(self, config: MonitorConfig, error: Exception) -> None:
+        from fftree.steps.publish import publish_failure
+        from fftree.warehouse import take_turn
+
+        with take_turn(config):
+            if latest_manifest(config).get("monitor", config.name) != config.name:
+                return  # the workspace is another monitor's, which is why this one failed
+            publish_failure(config, self.public_failure())
+            (config.workspace / _FAILURE_FILE).write_text(
+                f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC\n{describe(error)}\n",
+                encoding="utf-8",
+                errors="backslashreplace",
+            )
+
+    def _notify_failure(self) -> tuple[str, ...]:
+        if not destinations(self.config.notify.urls_env if self.config else DEFAULT_URLS_VARIABLE):
+            return ()
+        from fftree.steps.notify import notify_failure
+
+        return notify_failure(self.config, self.name, self.public_failure()).faults
+
+
+def latest_manifest(config: MonitorConfig) -> dict[str, Any]:
+    """The record of the latest nightly report; empty if there is none that can be read."""
+    path = config.workspace / "reports" / "latest" / "manifest.json"
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError):
+        return {}
