@@ -67,6 +67,13 @@ class Monitor:
         with open_warehouse(self.config) as warehouse:
             warehouse.withdraw(snapshot)
 
+    def confirm(self, snapshot: str) -> Ingest:
+        """Load a snapshot that was set aside for the decisions that it would remove or change."""
+        from fftree.warehouse.confirmation import confirm
+
+        with open_warehouse(self.config) as warehouse:
+            return confirm(warehouse, snapshot)
+
     def measure(self, as_of: date | None = None) -> Measurement:
         """Metrics, findings and the verdict. Findings on the newest decisions go on record."""
         from fftree.steps.measure import measure

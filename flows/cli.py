@@ -197,6 +197,14 @@ def withdraw(monitor: Path, snapshot: str) -> None:
 
 @cli.command()
 @_monitor_argument
+@click.argument("snapshot")
+def confirm(monitor: Path, snapshot: str) -> None:
+    """Load a snapshot that was set aside for what it would lose."""
+    say(_open(monitor).confirm(snapshot).summary)
+
+
+@cli.command()
+@_monitor_argument
 @click.argument("finding")
 @click.option("--note", required=True, help="What was found or decided. The report shows it.")
 @click.option("--by", metavar="NAME", help="Who acknowledges it. By default, your login name.")

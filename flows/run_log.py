@@ -34,6 +34,7 @@ class RunLog:
         self.path = Path(path).resolve()
         self.filters = filters  # an audit's, whose values Prefect is not to know
         self.summary: list[str] = []
+        self.cautions: list[str] = []
         self.places: list[str] = []  # the files that were written
         self.problems: list[str] = []  # faults that did not keep the report from being published
         self.causes: list[str] = []  # what lies behind them
@@ -72,6 +73,7 @@ class RunLog:
         if len(still_open) > len(listed):
             self.summary.append(f"  - and {len(still_open) - len(listed)} more in the report")
         self.summary += [f"  {reason}" for reason in verdict.reasons[:2]]
+        self.cautions = [f"Warning: {caution}" for caution in measurement.cautions]
         self.places = [f"Report: {publication.page}"]
         if publication.is_latest and self.config:
             (self.config.workspace / _FAILURE_FILE).unlink(missing_ok=True)
@@ -80,7 +82,7 @@ class RunLog:
         """Print the outcome."""
         self.is_over = True
         if self.summary:
-            self.say("", *self.summary, *self.places)
+            self.say(*self.cautions, "", *self.summary, *self.places)
         self.complain(*self.causes, *self.problems)
         if self.error is not None:
             self.complain(describe(self.error))

@@ -15,7 +15,7 @@ from fftree.draft.questions import Draft, ask_at_terminal, printable
 from fftree.draft.sample import SampledColumn
 from fftree.draft.writing import as_toml
 from fftree.errors import ConfigError, DataError
-from fftree.phrases import counted
+from fftree.wording import counted
 
 
 def write_draft(snapshot: Path, output: Path) -> list[str]:

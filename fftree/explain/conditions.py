@@ -35,13 +35,13 @@ class ConditionWords:
         else:
             value = self._categories(condition)
         if not value:
-            return f"{name} missing" if condition.missing else f"{name} given"
+            return f"{name} not reported" if condition.missing else f"{name} reported"
         if name in self._phrases:
             words = _ONE_OF_A_UNIT.sub(r"\1", self._phrases[name].replace("{}", value))
         else:
             words = f"{name} {value}"
         covers_missing = condition.missing and self._features[name].hasnans
-        return f"{words} (or missing)" if covers_missing else words
+        return f"{words} (or not reported)" if covers_missing else words
 
     def _categories(self, condition: Condition) -> str:
         values = self._features[condition.feature]

@@ -20,7 +20,7 @@ from pandas.tseries.holiday import (
 
 from fftree.findings.finding import Finding, data_finding
 from fftree.periods import ONE_DAY, Span
-from fftree.results.loading import Failure
+from fftree.results.loading import Quality
 from fftree.results.measurement import Freshness
 from fftree.stats.arrays import Flags, Floats, prefix_sums
 from fftree.stats.days import DayIndex, Days, as_days
@@ -53,7 +53,7 @@ def freshness(newest: date, checked_on: date, allowed_days: int) -> Freshness:
     return Freshness(newest, checked_on, age, allowed_days, age > allowed_days)
 
 
-def present_findings(fresh: Freshness, failures: Sequence[Failure]) -> Iterator[Finding]:
+def present_findings(fresh: Freshness, quality: Quality) -> Iterator[Finding]:
     """What is wrong right now, and leaves no trace in the decisions once it is put right."""
     if fresh.is_stale:
         summary = (
@@ -62,10 +62,16 @@ def present_findings(fresh: Freshness, failures: Sequence[Failure]) -> Iterator[
         )
         first_seen = fresh.newest + timedelta(days=fresh.allowed_days + 1)
         yield data_finding("stale_feed", first_seen, fresh.newest + ONE_DAY, summary)
-    for failure in failures:
+    for failure in quality.failures:
         summary = f"The snapshot {failure.snapshot} was set aside, so its decisions are missing."
         day = fresh.checked_on
         yield data_finding("set_aside", day, day, summary, attribute=failure.snapshot)
+    if quality.omitted:
+        summary = (
+            "Decisions still count that the newest extract no longer lists. Set source.mode to "
+            '"full" to drop them, or to "increment" to keep them.'
+        )
+        yield data_finding("omitted_rows", fresh.checked_on, fresh.checked_on, summary)
 
 
 def missing_days(index: DayIndex, volume: Floats) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from typing import Literal
 DATA_CHECKS = {
     "stale_feed": "Stale feed",
     "set_aside": "Snapshot set aside",
+    "omitted_rows": "Rows left out of an extract",
     "missing_days": "Missing days",
     "volume": "Jump in volume",
     "null_rate": "Empty values",

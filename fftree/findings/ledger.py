@@ -20,6 +20,7 @@ _REMOVED = "Corrected data or a changed configuration removed the evidence."
 _PRESENT = {
     "stale_feed": "New decisions have arrived.",
     "set_aside": "The snapshot is no longer set aside.",
+    "omitted_rows": "The warehouse and the newest extract agree again.",
 }
 
 
@@ -134,7 +135,7 @@ def _new_id(finding: Finding, taken: Collection[str]) -> str:
 
 def _updated(entry: LedgerEntry, finding: Finding, recording: Recording | None) -> LedgerEntry:
     old, noted = entry.finding, entry.acknowledgement
-    if finding.track == "set_aside":
+    if finding.track in ("set_aside", "omitted_rows"):  # dated by the run that first saw them
         finding = replace(finding, first_seen=old.first_seen, since=old.since)
     if recording and old.resolved_on and not finding.resolved_on:
         entry = replace(entry, opened_in=recording.name)

@@ -18,7 +18,7 @@ from fftree.stats.estimates import MIN_GROUP
 from fftree.wording import about, applicants, counted, listing, period_name, sentence
 
 _MAX_NAMED = 3
-_REJECTED_SHARE = 0.01  # of all rows: with more rejected, the rest may not stand for them
+_REJECTED_SHARE = 0.01  # of applications: with more rejected, the rest may not stand for them
 _OUTCOME_DELAY = 183  # days past maturity: room for outcomes that are reported twice a year
 
 
@@ -144,8 +144,8 @@ def _faults(given: VerdictInputs, rows: pd.DataFrame) -> Iterator[str]:
     is_other = (findings["state"] == "open") & ~findings["metric"].isin(["stale_feed", "set_aside"])
     if count := int((is_other & (findings["kind"] == "data")).sum()):
         yield f"The data checks have {counted(count, 'open finding')}."
-    rejected, loaded = int(quality.rejected["rows"].sum()), int(quality.snapshots["rows"].sum())
-    if rejected > _REJECTED_SHARE * loaded:
+    rejected, *others = quality.snapshots[["rejected", "decided", "ignored"]].sum()
+    if rejected > _REJECTED_SHARE * (rejected + sum(others)):
         many = f"About {about(rejected)}" if rejected >= SMALL_CELL else "Some"
         yield f"{many} rows were rejected, over {_REJECTED_SHARE:.0%} of all, and are in no figure."
     lacking = quality.unavailable

@@ -16,7 +16,7 @@ _PACKAGES = (
     *("fftree", "duckdb", "evidently", "numba", "numpy", "pandas", "pyarrow"),
     *("scikit-learn", "scipy"),
 )
-_ROW_FATES = ("rows", "decided", "ignored", "rejected", "superseded", "updates")
+_ROW_FATES = ("rows", "decided", "ignored", "excluded", "rejected", "superseded", "updates")
 
 
 def describe(

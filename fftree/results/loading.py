@@ -52,6 +52,7 @@ class Quality:
     `unreadable`: column, cells, last_day. Cells of a numeric column that held no number and were
         read as missing; last_day is the newest decision that had one.
     `strays`: the same for numbers that cannot be true, such as a price of 9999.
+    `stray_dates`: snapshot, line, day. Rows dated far from all others, as by a mistyped year.
     `unavailable`: column, first_day, last_day, rows. A configured column that these rows were
         loaded without, and whose source is gone or lacks it. Whatever needs the column is
         not measurable on those days; its values read as missing, its groups as "Unknown".
@@ -62,6 +63,7 @@ class Quality:
     rejected_by_group: pd.DataFrame
     unreadable: pd.DataFrame
     strays: pd.DataFrame
+    stray_dates: pd.DataFrame
     unavailable: pd.DataFrame
     failures: tuple[Failure, ...]  # the snapshots in state "set_aside": decisions are missing
     # Decisions that count although the newest extract leaves them out, as source.mode is unset.

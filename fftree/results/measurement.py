@@ -99,6 +99,7 @@ class Measurement:
     findings: pd.DataFrame  # FINDINGS, the open ones first
     freshness: Freshness
     verdict: Verdict
+    cautions: tuple[str, ...]  # signs that the monitor is set up wrongly, as whole sentences
 
     @property
     def overall(self) -> pd.DataFrame:

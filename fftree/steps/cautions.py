@@ -13,7 +13,7 @@ from fftree.config.codes import column_key, is_empty
 from fftree.draft.decision import credit_leaning
 from fftree.draft.groups import names_a_group
 from fftree.leakage import follows_decision, gives_away
-from fftree.phrases import listing
+from fftree.wording import listing
 from fftree.privacy import SMALL_CELL
 from fftree.rows import Rows
 from fftree.warehouse import History

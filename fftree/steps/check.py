@@ -9,7 +9,7 @@ import pandas as pd
 
 from fftree.config import MonitorConfig
 from fftree.errors import DataError
-from fftree.phrases import counted, listing
+from fftree.wording import counted, listing
 from fftree.results.loading import Check, Failure, Ingest, Quality
 from fftree.rows import Rows
 from fftree.steps.cautions import cautions
@@ -85,6 +85,11 @@ def _quality_warnings(quality: Quality, rows: Rows) -> Iterator[str]:
         yield (
             f"The column {column} has {counted(count, 'number')} that cannot be true, read as "
             "missing. If they are true, give the column's range under columns.ranges."
+        )
+    for snapshot, line, day in quality.stray_dates.itertuples(index=False):
+        yield (
+            f"Row {line} of {snapshot} is dated {day:%Y-%m-%d}, far from all the others, so it is "
+            "left out. Correct its date, if it is mistyped."
         )
     if quality.omitted:
         yield (

@@ -22,6 +22,7 @@ from fftree.metrics.windows import Window, WindowPlanner, pieces, spans_of
 from fftree.periods import Span, period_of, trailing_year
 from fftree.results.measurement import Freshness, Measurement
 from fftree.stats.days import DayIndex
+from fftree.steps.cautions import cautions
 from fftree.steps.context import RunContext
 from fftree.steps.daily_counts import daily_counts
 from fftree.steps.ledger import enter_findings
@@ -67,7 +68,7 @@ def measure(context: RunContext) -> Measurement:
     found = [
         *gap_findings(inputs, analyses if inputs.summaries else ()),
         *_data_findings(context, daily),
-        *feed.present_findings(freshness, history.quality().failures),
+        *feed.present_findings(freshness, history.quality()),
     ]
     given = VerdictInputs(
         registry=registry,
@@ -100,6 +101,7 @@ def measure(context: RunContext) -> Measurement:
         findings=given.findings,
         freshness=freshness,
         verdict=verdict(given),
+        cautions=cautions(history),
     )
 
 
@@ -131,9 +133,9 @@ def _year_to(history: History, last: date) -> Span:
 
 
 def _deliveries(history: History) -> list[date]:
-    """The newest decision's day in each loaded snapshot."""
+    """The newest decision's day in each snapshot that was loaded and not withdrawn."""
     snapshots = history.quality().snapshots
-    days = snapshots["last_day"][snapshots["state"] == "loaded"]
+    days = snapshots["last_day"][snapshots["state"].isin(["loaded", "replaced"])]
     return list(pd.to_datetime(days).dropna().dt.date)
 
 

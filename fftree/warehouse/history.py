@@ -26,13 +26,14 @@ from fftree.warehouse.counts import KINDS, Selection
 from fftree.warehouse.database import Database
 from fftree.warehouse.quality import quality
 from fftree.warehouse.reading import Reader
+from fftree.warehouse.strays import stray_days
 
 
 class History:
     """Every run reads through this, and it never writes.
 
     `newest` is the last day in `span` with a decision, and `reaches_newest` says that the warehouse
-    has no later one.
+    has no later one. Stray days count only where a date that was asked for takes them in.
     """
 
     def __init__(
@@ -62,6 +63,10 @@ class History:
             if self._is_counted
             else counts.count_days(database, self._selection)
         )
+        # The few rows that a filter leaves may well lie far apart.
+        days = self._every_day["day"].to_numpy().astype("datetime64[D]")
+        is_stray = stray_days(days, self._every_day[KINDS].sum(axis=1).to_numpy()) & (not where)
+        self._all_days, self._is_usual = days, ~is_stray
         self._cut(None, as_of)
 
     def between(self, span: Span) -> Self:
@@ -71,15 +76,16 @@ class History:
         return part
 
     def _cut(self, since: date | None, as_of: date | None) -> None:
-        days = self._every_day["day"].to_numpy().astype("datetime64[D]")
+        days, is_usual = self._all_days, self._is_usual
         is_decided = (self._every_day["approved"] + self._every_day["denied"]).to_numpy() > 0
-        is_inside = days >= np.datetime64(since or date.min)
-        decided = days[is_inside & is_decided & (days <= np.datetime64(as_of or date.max))]
+        is_inside = days >= (np.datetime64(since) if since else days[is_usual][:1])
+        last = np.datetime64(as_of) if as_of else days[is_usual][-1:]
+        decided = days[is_inside & is_decided & (days <= last)]
         if not len(decided):
             raise _no_decisions(days[is_decided], as_of, since, self._where)
         self.newest: date = decided[-1].item()
-        self.reaches_newest = bool(decided[-1] == days[is_decided][-1])
-        self.span = Span(since or days[0].item(), as_of or self.newest)
+        self.reaches_newest = not (days[is_decided & is_usual] > decided[-1]).any()
+        self.span = Span(since or days[is_inside][0].item(), as_of or self.newest)
         is_inside &= days <= np.datetime64(self.span.last)
         self._since, self._decided_days, self._days = since, decided, days[is_inside]
         self._totals = self._every_day[is_inside].reset_index(drop=True)
@@ -149,7 +155,8 @@ class History:
 
     @cached_property
     def _quality(self) -> Quality:
-        return quality(self._database, self._catalog, self.known_at)
+        stray = self._all_days[~self._is_usual].tolist()
+        return quality(self._database, self._catalog, self.known_at, stray)
 
     @cached_property
     def _catalog(self) -> Catalog:

@@ -1,5 +1,6 @@
 """Accounts for every snapshot and every row."""
 
+from datetime import date
 from typing import Any
 
 import pandas as pd
@@ -28,7 +29,7 @@ _SHOWN = [
 ]
 
 
-def quality(database: Database, catalog: Catalog, known_at: int) -> Quality:
+def quality(database: Database, catalog: Catalog, known_at: int, stray_days: list[date]) -> Quality:
     config = database.config
     at = {"known_at": known_at, "excluded": excluded_keys(config), **decision_keys(config)}
     forms = catalog.stored(values.forms(config.attribute_columns.values()))
@@ -54,6 +55,7 @@ def quality(database: Database, catalog: Catalog, known_at: int) -> Quality:
         rejected_by_group=pd.DataFrame(by_group, columns=["attribute", "group", "rows"]),
         unreadable=_unreadable(config, catalog),
         strays=catalog.stray_cells(),
+        stray_dates=catalog.lines_on(stray_days),
         unavailable=_unavailable(config, snapshots),
         failures=tuple(map(Failure, aside["name"], aside["cause"])),
         omitted=omitted,

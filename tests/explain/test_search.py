@@ -55,9 +55,9 @@ def test_the_scorecard_comes_close_to_the_true_chances():
     ("condition", "words"),
     [
         (Condition("n", high=620.0), "n under 620"),
-        (Condition("n", low=math.nextafter(43, 50), missing=True), "n over 43 (or missing)"),
+        (Condition("n", low=math.nextafter(43, 50), missing=True), "n over 43 (or not reported)"),
         (Condition("n", low=0.5, high=25_000.0), "n at least 0.5 but under 25,000"),
-        (Condition("n", categories=(), missing=True), "n missing"),
+        (Condition("n", categories=(), missing=True), "n not reported"),
         (Condition("job", categories=("nurse", "astronaut")), "job “nurse” or a rarer value"),
         (Condition("job", categories=("nurse", "cook"), negated=True), "job of a rare kind"),
     ],

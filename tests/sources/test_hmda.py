@@ -26,7 +26,7 @@ def loaded(config, folder):
         assert history.quality().unreadable.empty
         return (
             ingest,
-            history.period_counts(),
+            history.daily_counts().drop(columns="day"),
             history.rows(history.span, ("features", "groups", "segments")),
         )
 
