@@ -13,10 +13,10 @@ from fftree.config.codes import column_key, is_empty
 from fftree.draft.decision import credit_leaning
 from fftree.draft.groups import names_a_group
 from fftree.leakage import follows_decision, gives_away
-from fftree.wording import listing
 from fftree.privacy import SMALL_CELL
 from fftree.rows import Rows
 from fftree.warehouse import History
+from fftree.wording import listing
 
 _SAMPLE_ROWS = 10_000
 # In public HMDA files the ratios are missing on 2% of approvals and on up to 39% of denials.

@@ -9,12 +9,12 @@ import pandas as pd
 
 from fftree.config import MonitorConfig
 from fftree.errors import DataError
-from fftree.wording import counted, listing
 from fftree.results.loading import Check, Failure, Ingest, Quality
 from fftree.rows import Rows
 from fftree.steps.cautions import cautions
 from fftree.warehouse import History, open_warehouse, take_turn
 from fftree.warehouse.opening import FILE_NAME
+from fftree.wording import counted, listing
 
 _SAMPLE_ROWS = 20_000
 _SHOWN = 10
@@ -38,7 +38,7 @@ def check(config: MonitorConfig) -> Check:
 
 
 def _account(history: History, ingest: Ingest) -> Check:
-    rows = history.rows(history.span, ["features"], _SAMPLE_ROWS)
+    rows = history.rows(history.span, ("features",), _SAMPLE_ROWS)
     warnings = (*_quality_warnings(history.quality(), rows), *cautions(history))
     lines = (
         *_snapshot_lines(history.quality(), ingest),

@@ -75,7 +75,10 @@ def test_a_finding_that_corrected_data_removes_stays_listed(dropped, daily):
     (removed,) = add(monitor, daily("2025-03-01", 20, seed=1), "fixed").itertuples()
     assert (removed.id, removed.state) == (first.id, "resolved")
     assert "Corrected data" in removed.resolution
-    (back,) = add(monitor, drop.assign(score=drop["score"] + 1), "wrong again").itertuples()
+    write_snapshot(monitor.config.workspace.parent, drop.assign(score=drop["score"] + 1), "b.csv")
+    assert [failure.snapshot for failure in monitor.ingest().failures] == ["b.csv"]
+    assert monitor.confirm("b.csv").loaded == ("b.csv",)
+    (back,) = monitor.measure().findings.itertuples()
     assert (back.id, back.state, back.is_new) == (first.id, "open", True)
 
 
