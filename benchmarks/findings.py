@@ -21,8 +21,7 @@ import pandas as pd
 from benchmarks.timing import print_table
 from fftree import Monitor
 from fftree.config import MonitorConfig, parse_config
-from fftree.findings import feed
-from fftree.findings.columns import attribute_findings
+from fftree.findings.data import data_findings
 from fftree.findings.replay import gap_findings
 from fftree.metrics.daily import DailyCounts, label_attribute
 from fftree.metrics.inputs import MetricInputs
@@ -134,12 +133,8 @@ def replay_counts(approved: np.ndarray, denied: np.ndarray, **thresholds: float)
         )
         attributes.append(label_attribute(registry, index, name, next(iter(shares)), counts))
     volume = volume[volume > 0].astype(float)
-    return [
-        *gap_findings(MetricInputs(registry, DailyCounts(index, volume, 0 * volume, attributes))),
-        *feed.missing_days(index, volume),
-        *feed.volume_jumps(index, volume),
-        *(each for attribute in attributes for each in attribute_findings(index, attribute)),
-    ]
+    daily = DailyCounts(index, volume, 0 * volume, attributes)
+    return [*gap_findings(MetricInputs(registry, daily)), *data_findings(registry.config, daily)]
 
 
 def from_counts(approved: np.ndarray, denied: np.ndarray) -> pd.DataFrame:

@@ -1,12 +1,11 @@
 """The measuring step: metrics, findings and the verdict."""
 
-from collections.abc import Iterator
 from datetime import date
 
 import pandas as pd
 
 from fftree.findings import feed
-from fftree.findings.columns import attribute_findings, column_findings
+from fftree.findings.data import data_findings
 from fftree.findings.finding import Finding
 from fftree.findings.profile import PROFILE_PARTS, PROFILE_ROWS, line_up, profile
 from fftree.findings.replay import gap_findings
@@ -150,22 +149,8 @@ def _freshness(context: RunContext, index: DayIndex, newest: date) -> Freshness:
     return feed.freshness(_end_of(history, newest), checked_on, allowed)
 
 
-def _data_findings(context: RunContext, daily: DailyCounts) -> Iterator[Finding]:
-    config, index, volume = context.config, daily.index, daily.decided + daily.ignored
-    # A filter can leave days empty and categories out with nothing amiss.
-    is_whole = not context.scope.where
-    if is_whole:
-        yield from feed.missing_days(index, volume)
-        yield from feed.volume_jumps(index, volume)
-    for attribute in daily.attributes:
-        if not config.sensitive[attribute.name].intersection:
-            yield from attribute_findings(index, attribute)
-    jobs = [
-        Job(profile, (span,), PROFILE_PARTS, PROFILE_ROWS) for span in pieces(index, daily.decided)
-    ]
-    for column in line_up(context.each(jobs), index):
-        if column.name in config.columns.optional and (column.empty == column.rows).all():
-            continue
-        # One lender's file rightly has one value in a column of lenders.
-        should_vary = is_whole and column.name not in config.columns.segments
-        yield from column_findings(index, column, should_vary)
+def _data_findings(context: RunContext, daily: DailyCounts) -> list[Finding]:
+    spans = pieces(daily.index, daily.decided)
+    profiles = context.each([Job(profile, (span,), PROFILE_PARTS, PROFILE_ROWS) for span in spans])
+    columns = line_up(profiles, daily.index)
+    return data_findings(context.config, daily, columns, is_whole=not context.scope.where)
