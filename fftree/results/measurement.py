@@ -79,6 +79,7 @@ class Verdict:
     headline: str  # one sentence
     reasons: tuple[str, ...]  # whole sentences, weightiest first; they repeat no finding's summary
     has_gap: bool = False  # the headline names a gap, whether or not it is a finding
+    unconfirmed: tuple[str, ...] = ()  # the reasons that tell of a gap which is not a finding
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,7 @@ def _quality_warnings(quality: Quality, rows: Rows) -> Iterator[str]:
         )
     for snapshot, line, day in quality.stray_dates.itertuples(index=False):
         yield (
-            f"Row {line} of {snapshot} is dated {day:%Y-%m-%d}, far from all the others, so it is "
+            f"Line {line} of {snapshot} is dated {day:%Y-%m-%d}, far from all the others, so it is "
             "left out. Correct its date, if it is mistyped."
         )
     if quality.omitted:

@@ -26,7 +26,7 @@ def test_stray_values_and_dates_are_named_and_move_nothing(tmp_path):
     assert measured.metrics["period"].min() == f"{clean['decided_at'].min():%Y-%m-01}"
     page = report.page.read_text()
     assert "3 in score" in page
-    assert "row 1 of decisions.csv, row 2 of decisions.csv." in page
+    assert "line 2 of decisions.csv, line 3 of decisions.csv." in page
     assert sum("far from all the others" in line for line in monitor.check().warnings) == 2
     assert monitor.measure(date.today()).metrics["period"].max() > measured.metrics["period"].max()
 
