@@ -3,6 +3,7 @@
 with earlier as materialized (
     select
         displaced.*,
+        snapshots.chain,
         snapshots.reading = $reading as is_comparable,
         hash(if($has_dates, day, null), decision, if(is_comparable, applicant, 0)) as likeness
     from displaced
@@ -11,6 +12,7 @@ with earlier as materialized (
 
 standing as materialized (
     select
+        snapshot,
         first_snapshot,
         key,
         content,
@@ -18,10 +20,10 @@ standing as materialized (
         decision,
         hash(*columns($group_columns)) as applicant
     from versions_at($change)
-    where first_snapshot >= $first or key in (select displaced.key from displaced)
+    where if(id is null, snapshot, first_snapshot) >= $first or key in (select displaced.key from displaced)
 ),
 
--- Without ids, rows of the same day, decision and groups stand in for one another.
+-- Without ids, a later snapshot's other rows of the same day, decision and groups stand in.
 stand_ins as (
     select
         wanted.snapshot,
@@ -29,13 +31,17 @@ stand_ins as (
         count(*) as available
     from (
         select
-            first_snapshot,
+            standing.snapshot,
+            standing.first_snapshot,
+            snapshots.chain,
             hash(if($has_dates, day, null), decision, unnest([applicant, 0])) as likeness
         from standing
-        where first_snapshot >= $first
+        inner join snapshots on standing.snapshot = snapshots.snapshot
+        where standing.snapshot >= $first
     ) as later
-    inner join (select distinct snapshot, likeness from earlier where not has_id) as wanted
-        on later.likeness = wanted.likeness and later.first_snapshot > wanted.snapshot
+    inner join (select distinct snapshot, chain, likeness from earlier where not has_id) as wanted
+        on later.likeness = wanted.likeness
+    where if(later.chain = wanted.chain, later.first_snapshot, later.snapshot) > wanted.snapshot
     group by all
 ),
 
@@ -92,17 +98,22 @@ removers as (
     group by all
 ),
 
--- A late row loses to a version that was there before it, so its own snapshot is to blame.
+-- A rival is a version that was stored before the row. Either a new snapshot has brought it back,
+-- or the row came late, and then its own snapshot is to blame.
 blamed as (
     select
         lost.row_id,
         lost.is_comparable,
+        coalesce(
+            successor.snapshot,
+            if(rival.snapshot >= $first and rival.snapshot > lost.snapshot, rival.snapshot, null)
+        ) as rewriter,
         case
-            when successor.snapshot is not null then 'rewritten'
+            when rewriter is not null then 'rewritten'
             when removers.remover is not null then 'removed'
             when lost.first_snapshot >= $first and rival.key is not null then 'late'
         end as fate,
-        coalesce(successor.snapshot, removers.remover, lost.first_snapshot) as snapshot,
+        coalesce(rewriter, removers.remover, lost.first_snapshot) as snapshot,
         lost.is_comparable and fate != 'removed'
         and lost.day != coalesce(successor.day, rival.day)
         and lost.applicant != coalesce(successor.applicant, rival.applicant) as is_id_reused

@@ -57,6 +57,15 @@ def test_ordinary_corrections_pass(tmp_path, changes):
     assert lender.counts() == counts(corrected)
 
 
+@pytest.mark.parametrize("changes", [{}, FULL_WITHOUT_IDS])
+def test_whole_extracts_may_alternate_with_recent_ones(tmp_path, changes):
+    lender, is_recent = Lender(tmp_path, **changes), BOOK["day"] >= "2025-01-30"
+    for night, frame in enumerate([BOOK, BOOK[is_recent], BOOK[1:], INVERTED[is_recent]], 1):
+        assert bool(lender.deliver(f"2025-03-0{night}.csv", frame).failures) == (night == 4)
+    lender.confirm("2025-03-04.csv")
+    assert lender.deliver("2025-03-05.csv", BOOK[2:]).failures  # It would undo that correction.
+
+
 def test_snapshots_of_one_load_are_judged_against_each_other(tmp_path):
     lender = Lender(tmp_path)
     BOOK.to_csv(lender.path(FIRST), index=False)
