@@ -45,18 +45,18 @@ def join_lineages(
     }
     if in_folders:
         replacing -= set(_on_pairs(database, "checks/sequels", in_folders)["later"].to_pylist())
-    in_doubt = {number: pairs[number] for number in pairs.keys() - replacing}
-    if in_doubt and config.columns.date and (mode == "full" or not config.columns.id):
+    undated = {number: pairs[number] for number in pairs.keys() - replacing}
+    if undated and config.columns.date and (mode == "full" or not config.columns.id):
         # A file of outcomes covers no days, and so replaces nothing.
         dated = {each["snapshot"] for each in known if each["last_day"]}
-        alike = set(in_doubt) if mode == "full" else _recurring(database, in_doubt)
-        shifted = alike & _narrower(database, in_doubt)
-        replacing |= {number for number in alike - shifted if pairs[number] in dated}
-        if shifted and mode != "full":
+        recurring = set(undated) if mode == "full" else _recurring(database, undated)
+        narrower = recurring & _leaving_out_days(database, undated)
+        replacing |= {number for number in recurring - narrower if pairs[number] in dated}
+        if narrower and mode != "full":
             cause = f"it repeats most rows of its earlier version, but not all its days. {_MODES}"
-            raise Refusal(dict.fromkeys(shifted, cause))
-    elif in_doubt and not config.columns.id and mode != "increment":
-        replacing |= set(in_doubt) if mode == "full" else _recurring(database, in_doubt)
+            raise Refusal(dict.fromkeys(narrower, cause))
+    elif undated and not config.columns.id and mode != "increment":
+        replacing |= set(undated) if mode == "full" else _recurring(database, undated)
     if replacing:
         _on_pairs(database, "staging/join_lineages", {n: pairs[n] for n in replacing})
 
@@ -84,7 +84,7 @@ def absorb(database: Database, live: pa.Table, change: int) -> None:
         and later["last_day"] >= earlier["last_day"]
         and later["reported_on"] >= earlier["reported_on"]
     }
-    for number in _narrower(database, pairs) if pairs and is_full else ():
+    for number in _leaving_out_days(database, pairs) if pairs and is_full else ():
         del pairs[number]
     if pairs:
         _on_pairs(database, "staging/absorb", pairs, change=change, is_full=is_full)
@@ -157,7 +157,7 @@ def _on_pairs(database: Database, name: str, pairs: Mapping[int, int], **more: A
     return database.arrow(name, sides | more, {"pairs": table})
 
 
-def _narrower(database: Database, pairs: Mapping[int, int]) -> set[int]:
+def _leaving_out_days(database: Database, pairs: Mapping[int, int]) -> set[int]:
     """The later snapshots that leave out a day that the earlier one covers."""
     return set(_on_pairs(database, "checks/uncovered_days", pairs)["later"].to_pylist())
 

@@ -85,7 +85,7 @@ def survey(
             continue
         last = newest.get(file.name)
         is_same = last and last["sha256"] == sha256 and not _is_outdated(last, signature)
-        # A pull says what is so today, even if it repeats an earlier or a withdrawn one.
+        # A pull gives today's rows, so it loads even if it equals an older or a withdrawn one.
         if is_pull and not (last and is_same and last["is_live"] and last["named_day"] == today):
             found.pending.append(Pending(file, sha256, today, is_pull=True))
             continue
@@ -93,17 +93,17 @@ def survey(
             found.unchanged += 1
             continue
         day = date_in_name(file.name)
-        twins = [
+        copies = [
             each
             for each in by_hash[sha256]
             if each["is_withdrawn"]
             or each is last
-            or (each["name"] != file.name and not _is_news(plan, day, each["named_day"]))
+            or (each["name"] != file.name and not _is_restatement(plan, day, each["named_day"]))
         ]
         # Through a copy, a snapshot can be read again even if its own file has moved.
         outdated = [
             each
-            for each in twins
+            for each in copies
             if each["is_live"] and _is_outdated(each, signature) and each["snapshot"] not in reread
             and (each["name"] == file.name or hashes.get(each["name"]) != sha256)
         ]  # fmt: skip
@@ -113,12 +113,12 @@ def survey(
             found.pending.append(
                 Pending(file, sha256, previous["named_day"], previous, is_reread=True)
             )
-        elif twins:
+        elif copies:
             found.unchanged += 1
         else:
             found.pending.append(Pending(file, sha256, day, kept.get(file.name)))
-            unseen = {"name": file.name, "named_day": day, "is_live": False, "is_withdrawn": False}
-            by_hash[sha256].append(unseen)
+            queued = {"name": file.name, "named_day": day, "is_live": False, "is_withdrawn": False}
+            by_hash[sha256].append(queued)
     return found
 
 
@@ -127,8 +127,8 @@ def _is_outdated(snapshot: Snapshot, signature: str) -> bool:
     return snapshot["reading"] != signature or (snapshot["due_on"] or date.max) <= date.today()
 
 
-def _is_news(plan: ColumnPlan, day: date | None, other_day: date | None) -> bool:
-    """Whether the same bytes under another date say something: that it is still, or again, so."""
+def _is_restatement(plan: ColumnPlan, day: date | None, other_day: date | None) -> bool:
+    """Whether the same bytes under another date are a new snapshot, and not a mere copy."""
     columns = plan.config.columns
     can_matter = bool(columns.id) or not columns.date or mode_of(plan.config) == "full"
     return can_matter and None not in (day, other_day) and day != other_day

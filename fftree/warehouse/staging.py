@@ -58,7 +58,7 @@ def stage(
             if name not in stored:
                 database.add_column(name)
                 stored.add(name)
-        # A transaction holds on to the tables that it has seen, but lets go of a stream once read.
+        # DuckDB keeps a registered table in memory until the commit, but frees a stream once read.
         stream = encoder.encode(chunk).__arrow_c_stream__()
         database.arrow("staging/add_versions", frames={"batch": stream})
     if staged.needs_rollback:

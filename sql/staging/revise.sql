@@ -1,5 +1,5 @@
 -- One row per contested version that is displaced, or whose outcome comes from another row.
-create or replace temporary table verdicts as
+create or replace temporary table new_revisions as
 -- Of the rows that agree with the newest, the latest stands, since it has the outcome that counts.
 -- Where files give the days, the earliest does, so that a repeat moves no application.
 with standing as (
@@ -43,7 +43,7 @@ judged as (
         outcomes.outcome is not null and (
             outcomes.outcome is distinct from claims.outcome
             or outcomes.reported_on is distinct from claims.reported_on
-        ) as has_news
+        ) as has_newer_outcome
     from claims
     left join outcomes on claims.application = outcomes.application
     where claims.topic = 'decision'
@@ -57,7 +57,7 @@ select
     if(is_current, outcome, null) as outcome,
     if(is_current, reported_on, null) as reported_on
 from judged
-where has_news or not is_current;
+where has_newer_outcome or not is_current;
 
 update revisions
 set until_change = $change
@@ -67,19 +67,19 @@ where
     and key in (select contested.key from contested)
     and not exists (
         select 1
-        from verdicts
+        from new_revisions
         where
-            verdicts.row_id = revisions.row_id
-            and verdicts.is_current = revisions.is_current
-            and verdicts.outcome is not distinct from revisions.outcome
-            and verdicts.reported_on is not distinct from revisions.reported_on
+            new_revisions.row_id = revisions.row_id
+            and new_revisions.is_current = revisions.is_current
+            and new_revisions.outcome is not distinct from revisions.outcome
+            and new_revisions.reported_on is not distinct from revisions.reported_on
     );
 
 insert into revisions by name
 select
     *,
     $change as since_change
-from verdicts
+from new_revisions
 where row_id not in (
     select revisions.row_id from revisions
     where revisions.until_change is null
