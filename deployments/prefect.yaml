@@ -2,16 +2,18 @@
 # Install fftree where the worker runs, then, from this folder:
 #
 #   export DO_NOT_TRACK=1 FFTREE_MONITOR=/srv/fftree/monitor.toml
-#   prefect worker start --pool fftree --type process &
+#   prefect worker start --pool fftree --type process --run-once
 #   prefect deploy --all
+#   prefect worker start --pool fftree
 #
 # For several monitors, keep a copy of this file for each, with deployment names of its own.
 name: fftree
 
 # The flows come from the installed package, so there is no code to build, push or pull.
+# With `pull: null` Prefect would send the worker to the folder from which this was deployed.
 build: null
 push: null
-pull: null
+pull: []
 
 definitions:
   work_pool: &work_pool

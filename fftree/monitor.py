@@ -16,6 +16,7 @@ from fftree.results.audit import AuditRun
 from fftree.results.delivery import Delivery
 from fftree.results.drift import Drift
 from fftree.results.explanation import Explanation
+from fftree.results.failure import FailedStep
 from fftree.results.loading import Check, Ingest
 from fftree.results.measurement import Measurement
 from fftree.results.publication import Publication
@@ -102,19 +103,25 @@ class Monitor:
         self,
         as_of: date | None = None,
         measurement: Measurement | None = None,
-        explanation: Explanation | None = None,
-        drift: Drift | None = None,
+        explanation: Explanation | FailedStep | None = None,
+        drift: Drift | FailedStep | None = None,
     ) -> Publication:
-        """Write the nightly report, first taking the steps whose results are not passed in."""
+        """Write the nightly report, first taking the steps whose results are not passed in.
+
+        Where drift, the explanation or the copy fails, the rest is published: see `.failures`.
+        """
         return self._report(as_of, measurement, explanation, drift)[1]
 
     def notify(
         self,
         measurement: Measurement,
-        publication: Publication,
+        publication: Publication | None,
         explanation: Explanation | None = None,
     ) -> Delivery:
-        """Tell the configured destinations of findings that they have not heard of."""
+        """Tell the configured destinations of findings that they have not heard of.
+
+        `publication` is None where publishing failed.
+        """
         from fftree.steps.notify import notify
 
         return notify(self.config, measurement, publication, explanation)
@@ -173,8 +180,8 @@ class Monitor:
         self,
         as_of: date | None,
         measurement: Measurement | None = None,
-        explanation: Explanation | None = None,
-        drift: Drift | None = None,
+        explanation: Explanation | FailedStep | None = None,
+        drift: Drift | FailedStep | None = None,
     ) -> tuple[Measurement, Publication]:
         warm_up()
         from fftree.steps.pipeline import analyse

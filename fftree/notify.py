@@ -36,12 +36,15 @@ class Destination:
         logging.getLogger("apprise").propagate = False  # its warnings quote URLs
         # Without these, messages would load Apprise's icons from the web.
         asset = apprise.AppriseAsset(app_id="fftree", image_url_mask="", image_url_logo="")
-        sender = apprise.Apprise(asset=asset)
-        if not sender.add(self.url):
+        service = apprise.Apprise.instantiate(self.url, asset=asset)
+        if service is None:
             raise FFTreeError(
                 f"{self.name} is not an Apprise URL, such as mailtos://..., slack://... or "
                 "jsons://host/path. Correct it; several URLs are separated by spaces."
             )
+        if service.overflow_mode == apprise.OverflowMode.UPSTREAM:  # the service would refuse it
+            service.overflow_mode = apprise.OverflowMode.SPLIT
+        sender = apprise.Apprise(service, asset=asset)
         if not sender.notify(printable(body), printable(title), body_format="text"):
             raise FFTreeError(
                 f"{self.name} did not accept the notification. "

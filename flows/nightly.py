@@ -12,6 +12,8 @@ from prefect.states import Completed
 
 from fftree.errors import FFTreeError
 from fftree.monitor import Monitor
+from fftree.results.failure import FailedStep
+from fftree.warehouse.lock import is_taken
 
 from .run_log import NightlyLog
 from .tasks import Steps
@@ -33,24 +35,26 @@ def nightly(monitor: str, as_of: date | None = None) -> State[Any]:
         monitor: The path of monitor.toml on the machine that runs the flow.
         as_of: The last day whose decisions count. By default, the newest decision's.
     """
-    if as_of is None and _is_overtaken():
-        return Completed(name="Skipped", message="A later run covers this missed night.")
+    if as_of is None and (reason := _reason_to_skip(monitor)):
+        return Completed(name="Skipped", message=reason)
     with Steps(lambda: NightlyLog(monitor, as_of), count=6) as steps:
         steps.load()
-        drift = steps.take("drift", "Looking for drift", Monitor.drift, as_of)
+        drift = steps.take_optional("drift", "Looking for drift", Monitor.drift, as_of)
         measured = steps.take("measure", "Measuring gaps", Monitor.measure, as_of)
-        explained = steps.take(
+        steps.log.measurement = measured
+        explained = steps.take_optional(
             "explain", "Training surrogate trees", Monitor.explain, as_of, measured
         )
+        explanation = None if isinstance(explained, FailedStep) else explained
         report = steps.take(
             "publish", "Publishing the report", Monitor.publish, as_of, measured, explained, drift
         )
-        steps.log.published(measured, explained, report)
+        steps.log.published(measured, explanation, report)
 
         def notify(monitor: Monitor) -> str:
             if not steps.log.notifies:
                 return "The demo sends none."
-            delivery = monitor.notify(measured, report, explained)
+            delivery = monitor.notify(measured, report, explanation)
             steps.log.problems += delivery.faults
             return delivery.summary
 
@@ -58,26 +62,34 @@ def nightly(monitor: str, as_of: date | None = None) -> State[Any]:
     return steps.state
 
 
-def _is_overtaken() -> bool:
-    """Overdue runs all start together. The last one loads everything, so the others stand down."""
+def _reason_to_skip(monitor: str) -> str | None:
+    """Why another run of the same deployment stands for this one, if one does."""
     context = FlowRunContext.get()
     run = context.flow_run if context else None
-    if run is None or run.deployment_id is None or run.expected_start_time is None:
-        return False
-    with get_client(sync_client=True) as client:
-        due_since = client.read_flow_runs(
-            flow_run_filter=filters.FlowRunFilter(
-                deployment_id=filters.FlowRunFilterDeploymentId(any_=[run.deployment_id]),
-                expected_start_time=filters.FlowRunFilterExpectedStartTime(
-                    after_=run.expected_start_time, before_=datetime.now(UTC)
-                ),
+    if run is None or run.deployment_id is None or (due := run.expected_start_time) is None:
+        return None
+    deployment = filters.FlowRunFilterDeploymentId(any_=[run.deployment_id])
+
+    def others(states: list[StateType], **times: Any) -> bool:
+        state = filters.FlowRunFilterState(type=filters.FlowRunFilterStateType(any_=states))
+        wanted = filters.FlowRunFilter(deployment_id=deployment, state=state, **times)
+        with get_client(sync_client=True) as client:
+            return any(
+                other.expected_start_time != due
+                and other.parameters["monitor"] == monitor
+                and other.parameters.get("as_of") is None
+                for other in client.read_flow_runs(flow_run_filter=wanted)
             )
-        )
-    alive = {StateType.SCHEDULED, StateType.PENDING, StateType.RUNNING, StateType.COMPLETED}
-    return any(
-        other.expected_start_time != run.expected_start_time
-        and other.state_type in alive
-        and other.parameters["monitor"] == run.parameters["monitor"]
-        and other.parameters.get("as_of") is None
-        for other in due_since
-    )
+
+    # Overdue runs all start together. The last one loads everything, so the others stand down.
+    alive = [StateType.SCHEDULED, StateType.PENDING, StateType.RUNNING, StateType.COMPLETED]
+    since = filters.FlowRunFilterExpectedStartTime(after_=due, before_=datetime.now(UTC))
+    if others(alive, expected_start_time=since):
+        return "A later run covers this missed night."
+    # Runs that queued behind a hung one would take every slot from the other monitors. The lock
+    # is asked too, since Prefect shows a run as running for good after a power cut.
+    if others([StateType.RUNNING], start_time=filters.FlowRunFilterStartTime(before_=due)):
+        config = NightlyLog(monitor).config
+        if config and is_taken(config):
+            return "The previous run has not ended."
+    return None

@@ -4,7 +4,7 @@ failure is reported even where Prefect is what failed."""
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from .console import complain, describe, say
 
 if TYPE_CHECKING:
     from fftree.results.explanation import Explanation
+    from fftree.results.failure import FailedStep
     from fftree.results.measurement import Measurement
     from fftree.results.publication import Publication
 
@@ -43,6 +44,7 @@ class RunLog:
         self.steps_begun = 0
         self.stage = "Reading the configuration"
         self.config: MonitorConfig | None = None
+        self.publication: Publication | None = None
         self.error: Exception | None = None
         try:
             self.config, self.stage = load_config(self.path), "Starting"
@@ -75,17 +77,27 @@ class RunLog:
         self.summary += [f"  {reason}" for reason in verdict.reasons[:2]]
         self.cautions = [f"Warning: {caution}" for caution in measurement.cautions]
         self.places = [f"Report: {publication.page}"]
+        self.publication = publication
+        self.add_failures(publication.failures)
         if publication.is_latest and self.config:
             (self.config.workspace / _FAILURE_FILE).unlink(missing_ok=True)
 
+    def add_failures(self, failures: Iterable[FailedStep]) -> None:
+        for failure in {each.step: each for each in failures}.values():
+            self.causes.append(describe(failure.error))
+            self.problems.append(failure.sentence)
+
     def conclude(self) -> None:
-        """Print the outcome."""
+        """Print the outcome, once: the time limit's thread may have come first."""
+        if self.is_over:
+            return
         self.is_over = True
         if self.summary:
             self.say(*self.cautions, "", *self.summary, *self.places)
         self.complain(*self.causes, *self.problems)
         if self.error is not None:
             self.complain(describe(self.error))
+        self._raise_alarm()
 
     def fail(self, error: Exception) -> None:
         """End on a fault outside the steps."""
@@ -95,11 +107,11 @@ class RunLog:
         else:
             self.conclude()
 
-    def public_failure(self) -> str:
+    def public_failure(self, error: Exception | None = None) -> str:
         where = self._where_to_look()
         if self.config is None:
             where = f"Run `fftree check {self.path}` for the cause and the fix."
-        return f"{self.stage} failed ({type(self.error).__name__}). {where}"
+        return f"{self.stage} failed ({type(error or self.error).__name__}). {where}"
 
     def public_summary(self) -> list[str]:
         failure = [] if self.error is None else [self.public_failure()]
@@ -109,6 +121,9 @@ class RunLog:
         if self.error is not None or self.problems:
             return 2 if isinstance(self.error, ConfigError) else 1
         return 3 if fail_on_findings and self.has_findings else 0
+
+    def _raise_alarm(self) -> None:
+        """Whoever started an audit or a backfill reads its output."""
 
     def _where_to_look(self) -> str:
         return "The cause and the fix are in the output of the process that ran it."
@@ -120,22 +135,22 @@ class NightlyLog(RunLog):
     def __init__(self, path: str | Path, as_of: date | None = None, notifies: bool = True) -> None:
         super().__init__(path)
         self.as_of, self.notifies = as_of, notifies
+        self.measurement: Measurement | None = None
 
-    def conclude(self) -> None:
-        super().conclude()
-        if self.error is None or self.places or self._looks_at_the_past():
+    def _raise_alarm(self) -> None:
+        """Each part is tried whatever became of the others, the least likely to hang first."""
+        has_failed = self.error is not None or (self.publication and self.publication.failures)
+        if not has_failed or self._looks_at_the_past():
             return
-        if self.config is not None:
-            try:
-                self._mark_workspace(self.config, self.error)
-            except Exception as error:  # the message below must go all the same
-                if str(error) != str(self.error):
-                    self.complain(f"The latest report could not be marked as out of date. {error}")
+        parts: list[Callable[[], object]] = [self._record_cause, self._mark_report]
         if self.notifies:
+            parts = [self._send_failure, self._send_findings, *parts]
+        for part in parts:
             try:
-                self.complain(*self._notify_failure())
-            except FFTreeError as error:
-                self.complain(str(error))
+                part()
+            except Exception as error:
+                if type(error) is not type(self.error):  # else it is the same fault again
+                    self.complain(describe(error))
 
     def _where_to_look(self) -> str:
         return f"The cause and the fix are in the run's output and the workspace's {_FAILURE_FILE}."
@@ -146,26 +161,45 @@ class NightlyLog(RunLog):
             return False
         return bool(self.as_of.isoformat() < latest_manifest(self.config).get("as_of", ""))
 
-    def _mark_workspace(self, config: MonitorConfig, error: Exception) -> None:
-        from fftree.steps.publish import publish_failure
-        from fftree.warehouse import take_turn
+    def _send_failure(self) -> None:
+        if not destinations(self.config.notify.urls_env if self.config else DEFAULT_URLS_VARIABLE):
+            return  # before the imports, which take a second
+        from fftree.steps.notify import notify_failure
 
-        with take_turn(config):
-            if latest_manifest(config).get("monitor", config.name) != config.name:
-                return  # the workspace is another monitor's, which is why this one failed
-            publish_failure(config, self.public_failure())
-            (config.workspace / _FAILURE_FILE).write_text(
-                f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC\n{describe(error)}\n",
+        report = self.publication
+        faults = [failure.sentence for failure in report.failures] if report else []
+        cause = " ".join([*faults, self.public_failure() if self.error else self._where_to_look()])
+        link = report.link if report else None
+        self.complain(*notify_failure(self.config, self.name, cause, link).faults)
+
+    def _send_findings(self) -> None:
+        """Those that were measured, where the run ended before its own step could tell of them."""
+        if self.config and self.measurement and not self.publication:
+            from fftree.steps.notify import notify
+
+            self.complain(*notify(self.config, self.measurement, None, None).faults)
+
+    def _record_cause(self) -> None:
+        if self.config and self._owns(self.config):
+            causes = [*self.causes, *([describe(self.error)] if self.error else [])]
+            self.config.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (self.config.workspace / _FAILURE_FILE).write_text(
+                "\n".join([f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC", *causes, ""]),
                 encoding="utf-8",
                 errors="backslashreplace",
             )
 
-    def _notify_failure(self) -> tuple[str, ...]:
-        if not destinations(self.config.notify.urls_env if self.config else DEFAULT_URLS_VARIABLE):
-            return ()
-        from fftree.steps.notify import notify_failure
+    def _mark_report(self) -> None:
+        if self.config and self._owns(self.config) and not self.publication:
+            from fftree.steps.publish import publish_failure
+            from fftree.warehouse.lock import impatient, take_turn
 
-        return notify_failure(self.config, self.name, self.public_failure()).faults
+            with take_turn(impatient(self.config)):
+                publish_failure(self.config, self.public_failure())
+
+    def _owns(self, config: MonitorConfig) -> bool:
+        """False where the workspace is another monitor's, which is then why this one failed."""
+        return bool(latest_manifest(config).get("monitor", config.name) == config.name)
 
 
 def latest_manifest(config: MonitorConfig) -> dict[str, Any]:

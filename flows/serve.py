@@ -23,42 +23,50 @@ from fftree.errors import ConfigError
 from .audit import audit
 from .console import say
 from .nightly import nightly
-from .run_log import latest_manifest
+from .run_log import NightlyLog, latest_manifest
 from .server import Server
 
 
 def serve(monitors: Mapping[Path, MonitorConfig], server: Server) -> None:
     """Run until interrupted. Each run gets a process of its own, so no failure spreads."""
-    names = {path: _deployment_name(config) for path, config in monitors.items()}
-    if len(set(names.values())) < len(names):
-        raise ConfigError("Two of these monitors have the same name. Give each its own.")
-    runner = Runner(name="fftree")
+    runner, names = Runner(name="fftree"), list[str]()
     for path, config in monitors.items():
-        schedule = Cron(config.schedule.cron, timezone=config.schedule.timezone)
-        nightly_id, _ = (
-            runner.add_flow(
-                flow,
-                name=names[path],
-                schedule=when,
-                paused=False,
-                parameters={"monitor": str(path)},
-                entrypoint_type=EntrypointType.MODULE_PATH,
-            )
-            for flow, when in ((nightly, schedule), (audit, None))
-        )
-        say(f"{config.name}: runs at {schedule.cron} ({schedule.timezone})")
-        if _has_missed_a_night(config):
-            say("  Its report is missing or overdue, so it also runs now.")
-            with get_client(sync_client=True) as client:
-                client.create_flow_run_from_deployment(cast(UUID, nightly_id))
-        say(f"  Report: {config.workspace / 'reports' / 'latest' / 'index.html'}")
-    say("", *_directions(server, next(iter(names.values()))), "", "Serving. Ctrl-C stops it.")
+        name = re.sub(r"[^\w-]+", "-", config.name)
+        try:
+            if name in names:
+                raise ConfigError(f"Another monitor is served as {name}. Give each its own name.")
+            _add(runner, name, path, config)
+            names.append(name)
+        except (ConfigError, ValueError) as error:  # Prefect's refusal of this monitor's settings
+            log = NightlyLog(path)
+            log.stage, log.shares_output = "Scheduling", True
+            log.fail(ConfigError(f"{path} is not served. {error}"))
+    if not names:
+        raise ConfigError("No monitor could be served.")
+    say("", *_directions(server, names[0]), "", "Serving. Ctrl-C stops it.")
     with suppress(KeyboardInterrupt, TerminationSignal):
         asyncio.run(runner.start())
 
 
-def _deployment_name(config: MonitorConfig) -> str:
-    return re.sub(r"[^\w-]+", "-", config.name)
+def _add(runner: Runner, name: str, path: Path, config: MonitorConfig) -> None:
+    schedule = Cron(config.schedule.cron, timezone=config.schedule.timezone)
+    nightly_id, _ = (
+        runner.add_flow(
+            flow,
+            name=name,
+            schedule=when,
+            paused=False,
+            parameters={"monitor": str(path)},
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        for flow, when in ((nightly, schedule), (audit, None))
+    )
+    say(f"{config.name}: runs at {schedule.cron} ({schedule.timezone})")
+    if _has_missed_a_night(config):
+        say("  Its report is missing or overdue, so it also runs now.")
+        with get_client(sync_client=True) as client:
+            client.create_flow_run_from_deployment(cast(UUID, nightly_id))
+    say(f"  Report: {config.workspace / 'reports' / 'latest' / 'index.html'}")
 
 
 def _has_missed_a_night(config: MonitorConfig) -> bool:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -17,6 +17,7 @@ import click
 
 from fftree.errors import FFTreeError
 
+_START_SECONDS = 300  # ten times what the first start, with its migrations, takes on two cores
 _SERVER_SETTINGS = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
@@ -46,16 +47,15 @@ class Server:
         url = urlsplit(os.environ["PREFECT_API_URL"])
         return url._replace(netloc=url.netloc.rpartition("@")[2], query="").geturl()
 
-    def is_starting(self) -> bool:
-        return self.started is not None and not self.started.done()
-
     @contextmanager
     def reached(self) -> Iterator[None]:
         """Wait for the server, and turn a failure to talk to it into a message."""
         import httpx
         from prefect.client.orchestration import get_client
 
-        if self.started is not None and not self.started.result():
+        if self.started and not (
+            wait([self.started], _START_SECONDS).done and self.started.result()
+        ):
             raise FFTreeError(f"The local Prefect server did not start. {self._fix()}")
         try:
             with get_client(sync_client=True) as client:

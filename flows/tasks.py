@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast
@@ -25,9 +25,12 @@ from fftree.drift import warm_up
 from fftree.errors import ConfigError, FFTreeError, TransientError
 from fftree.monitor import Monitor
 from fftree.notify import printable
+from fftree.results.failure import FailedStep, OptionalStep
+from fftree.steps.optional import attempt
 
 from .run_log import RunLog
 from .server import Server
+from .time_limit import TimeLimit
 
 Log = TypeVar("Log", bound=RunLog)
 Result = TypeVar("Result")
@@ -44,7 +47,7 @@ class StepFailed(Exception):
 
 
 class Steps(Generic[Log]):
-    """The body of a flow of `count` steps. A step that fails ends it, and `state` tells how."""
+    """The body of a flow of `count` steps. An error ends it, and `state` tells how."""
 
     def __init__(self, open_log: Callable[[], Log], count: int) -> None:
         commands_log = _commands_log.get()
@@ -53,8 +56,10 @@ class Steps(Generic[Log]):
         self._count, self._held = count, ExitStack()
 
     def __enter__(self) -> Self:
-        if self.log.error is None:
+        if self.log.config is not None:
             warm_up()
+            limit = TimeLimit(self.log, self.log.config.schedule.timeout_seconds)
+            self.time_limit = self._held.enter_context(limit)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
@@ -83,30 +88,31 @@ class Steps(Generic[Log]):
         *arguments: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Result:
-        """Arguments and results are no part of the task, since Prefect would look into them."""
-        log, results = self.log, []
+        """Arguments, results and errors are no part of the task, since Prefect would read them."""
+        log = self.log
+        results: list[Result] = []
+        errors: list[Exception] = []
         if log.config is None:
             raise StepFailed
         log.stage, log.steps_begun = title, log.steps_begun + 1
 
-        def attempt() -> None:
+        def run() -> None:
             log.say(f"[{log.steps_begun}/{self._count}] {title}")
             get_run_logger().info(title)
             try:
-                results.append(step(self._monitor, *arguments, **options))
-                log.error = None
+                return results.append(step(self._monitor, *arguments, **options))
             except Exception as error:
-                log.error = error
-            if log.error is not None:  # out here, so that Prefect's traceback does not chain it
-                raise StepFailed(log.public_failure())
+                errors.append(error)
+            # Out here, so that Prefect's traceback does not chain the error.
+            raise StepFailed(log.public_failure(errors[-1]))
 
         def is_worth_a_retry(*_: object) -> bool:
-            if isinstance(log.error, TransientError):
-                self.note(str(log.error))
-            return isinstance(log.error, TransientError)
+            if is_passing := bool(errors) and isinstance(errors[-1], TransientError):
+                self.note(str(errors[-1]))
+            return is_passing
 
-        Task(
-            attempt,
+        task = Task(
+            run,
             name=name,
             task_run_name=name,
             cache_policy=NO_CACHE,
@@ -115,8 +121,23 @@ class Steps(Generic[Log]):
             retries=log.config.schedule.retries,
             retry_delay_seconds=log.config.schedule.retry_delay_seconds,
             retry_condition_fn=is_worth_a_retry,
-        )()
+        )
+        with suppress(StepFailed):
+            task()
+        if not results:
+            raise errors[-1]
         return results[0]
+
+    def take_optional(
+        self,
+        name: OptionalStep,
+        title: str,
+        step: Callable[Concatenate[Monitor, Arguments], Result],
+        *arguments: Arguments.args,
+        **options: Arguments.kwargs,
+    ) -> Result | FailedStep:
+        """Its task may fail, and the flow goes on."""
+        return attempt(name, lambda: self.take(name, title, step, *arguments, **options))
 
     def load(self, is_needed: bool = True) -> None:
         """A look at past days can do with what is already loaded, where the feed is down."""

@@ -77,11 +77,11 @@ def unfair_decisions(days=75):
 
 
 class Webhook(ThreadingHTTPServer):
-    """Keeps the messages that it accepts. Set `status` to make it refuse them."""
+    """Keeps the messages that it accepts. Set `status`, or a `limit` on their length, to refuse."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.status = 200
+        self.status, self.limit = 200, float("inf")
         self.messages = []
         self.url = f"json://127.0.0.1:{self.server_port}/secret-token"
 
@@ -97,9 +97,10 @@ class Webhook(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.server.status == 200:
+        status = 400 if len(message["message"]) > self.server.limit else self.server.status
+        if status == 200:
             self.server.messages.append(message)
-        self.send_response(self.server.status)
+        self.send_response(status)
         self.end_headers()
 
     def log_message(self, *_):

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from multiprocessing.util import Finalize
 from typing import TYPE_CHECKING
 
 from loky import BrokenProcessPool, ProcessPoolExecutor
@@ -49,7 +50,7 @@ def draw_page(columns: "list[PageColumn]", threshold: float) -> "Callable[[], Dr
             return DriftPage(future.result(_TIMEOUT_SECONDS))
         except (BrokenProcessPool, TimeoutError):
             executor.shutdown(kill_workers=True)
-            reason = "Evidently stopped before it had drawn its page. To see why, run: "
+            reason = f"Evidently stopped, or took over {_TIMEOUT_SECONDS} s. To see why, run: "
             return DriftPage(None, reason + "python -c 'import evidently'")
         except Exception as error:  # whatever it is, the rest of the report is still published
             return DriftPage(None, f"Evidently failed: {type(error).__name__}: {error}")
@@ -61,6 +62,9 @@ def draw_page(columns: "list[PageColumn]", threshold: float) -> "Callable[[], Dr
 def _executor(owner: int) -> ProcessPoolExecutor:
     executor = ProcessPoolExecutor(1, initializer=_prepare, initargs=(owner,), env=_ENVIRONMENT)
     executor.submit(int)  # the first task starts the process
+    # An owner that `multiprocessing` started, as every scheduled run is, waits for its children
+    # before any exit handler has told them to end. Queues close at priority 10, so this is higher.
+    Finalize(None, executor.shutdown, kwargs={"kill_workers": True}, exitpriority=20)
     return executor
 
 

@@ -61,11 +61,12 @@ def disclose(config: MonitorConfig, scope: Scope, analysis: Analysis) -> Analysi
     )
     return Analysis(
         measurement=gate.measurement(measurement),
-        explanation=gate.explanation(analysis.explanation),
+        explanation=gate.explanation(analysis.explanation) if analysis.explanation else None,
         drift=drift,
         audit=audit,
         pairs=None,
         quality=replace(analysis.quality, rejected_by_group=blank(rejected, hidden, ["rows"])),
+        failures=analysis.failures,
     )
 
 

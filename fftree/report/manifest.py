@@ -7,7 +7,7 @@ from typing import Any
 
 from fftree.config import MonitorConfig
 from fftree.report.site import IndexEntry
-from fftree.results.loading import Quality
+from fftree.results.analysis import Analysis
 from fftree.scope import Scope
 
 FORMAT = 1
@@ -20,10 +20,10 @@ _ROW_FATES = ("rows", "decided", "ignored", "excluded", "rejected", "superseded"
 
 
 def describe(
-    config: MonitorConfig, scope: Scope, entry: IndexEntry, quality: Quality
+    config: MonitorConfig, scope: Scope, entry: IndexEntry, analysis: Analysis
 ) -> dict[str, Any]:
     """The manifest without the hashes of the report's files, which come last."""
-    snapshots, baseline = quality.snapshots, scope.baseline
+    snapshots, baseline = analysis.quality.snapshots, scope.baseline
     return {
         "format": FORMAT,
         "kind": entry.kind,
@@ -31,6 +31,7 @@ def describe(
         "report": entry.name,
         "published_at": entry.published_at,
         "status": entry.status,
+        "failed_steps": [failure.step for failure in analysis.failures],
         "as_of": entry.as_of,
         "since": scope.span.first.isoformat() if scope.is_audit else None,
         "known_at": entry.known_at,

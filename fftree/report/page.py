@@ -8,11 +8,12 @@ from typing import Any
 from fftree.config import MonitorConfig
 from fftree.metrics.registry import Registry
 from fftree.report import comparisons, explanations, stories
-from fftree.report.comparisons import rows_by, rows_of
+from fftree.report.comparisons import Key, rows_by, rows_of
 from fftree.report.render import render
 from fftree.report.site import IndexEntry
 from fftree.results.analysis import Analysis
 from fftree.results.drift import DriftPage
+from fftree.results.explanation import FINDING_CAUSES, Explanation
 from fftree.wording import capitalised, period_name
 
 
@@ -36,7 +37,7 @@ def main_page(shown: Analysis, evidently: DriftPage, facts: PageFacts) -> bytes:
     open_before = previous.open_findings if previous else []
     findings = stories.tell(
         measurement.findings,
-        explanation.finding_causes,
+        explanation.finding_causes if explanation else FINDING_CAUSES.table(),
         open_before if facts.is_latest else None,
     )
     groups = comparisons.standings(measurement.overall)
@@ -49,7 +50,6 @@ def main_page(shown: Analysis, evidently: DriftPage, facts: PageFacts) -> bytes:
         if findings.stories
         else comparisons.unfound_gap(registry, measurement.overall)
     )
-    alternatives = explanation.alternatives
     period = period_name(measurement.period.first, facts.config.period)
     return render(
         "report.html",
@@ -66,14 +66,22 @@ def main_page(shown: Analysis, evidently: DriftPage, facts: PageFacts) -> bytes:
         gap=gap,
         overview=comparisons.overview(registry, measurement.overall, gap),
         segments=comparisons.segments(measurement),
-        waterfalls=explanations.waterfalls(explanation.comparison, worst_first),
-        faithful=explanations.drawing(explanation.faithful, worst_first),
-        fair=explanations.drawing(explanation.fair, worst_first),
-        candidate=explanations.drawing(
-            alternatives.candidate if alternatives else None, worst_first
-        ),
-        frontier=explanations.frontier(alternatives),
+        **_explanation_views(explanation, worst_first),
         rows_of=rows_of,
         rows_by=rows_by,
         by_group=partial(explanations.by_group, worst_first=worst_first),
     )
+
+
+def _explanation_views(explanation: Explanation | None, worst_first: list[Key]) -> dict[str, Any]:
+    if explanation is None:
+        return {"candidate": None}
+    alternatives = explanation.alternatives
+    candidate = alternatives.candidate if alternatives else None
+    return {
+        "waterfalls": explanations.waterfalls(explanation.comparison, worst_first),
+        "faithful": explanations.drawing(explanation.faithful, worst_first),
+        "fair": explanations.drawing(explanation.fair, worst_first),
+        "candidate": explanations.drawing(candidate, worst_first),
+        "frontier": explanations.frontier(alternatives),
+    }

@@ -52,9 +52,13 @@ class IndexEntry:
         return json.dumps(asdict(self), indent=1).encode()
 
     @classmethod
-    def read(cls, path: Path) -> "IndexEntry":
-        stored = json.loads(path.read_bytes())
-        return cls(**{field.name: stored[field.name] for field in fields(cls)})
+    def read(cls, path: Path) -> "IndexEntry | None":
+        """None where it is missing or damaged: an old report must not keep a new one back."""
+        try:
+            stored = json.loads(path.read_bytes())
+            return cls(**{field.name: stored[field.name] for field in fields(cls)})
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
 
 
 class Site:
@@ -66,12 +70,11 @@ class Site:
     def entries(self) -> list[IndexEntry]:
         """Every report, newest first. A copy that someone left in the folder is not one."""
         found = ((path, IndexEntry.read(path)) for path in self.folder.glob(f"[0-9]*/{SUMMARY}"))
-        entries = [entry for path, entry in found if path.parent.name == entry.name]
+        entries = [entry for path, entry in found if entry and path.parent.name == entry.name]
         return sorted(entries, key=lambda entry: entry.published_at, reverse=True)
 
     def latest(self) -> IndexEntry | None:
-        path = self.folder / LATEST / SUMMARY
-        return IndexEntry.read(path) if path.exists() else None
+        return IndexEntry.read(self.folder / LATEST / SUMMARY)
 
     def free_name(self, kind: RunKind, as_of: str, now: datetime) -> str:
         """With the time in it, so that no copy elsewhere is replaced after a fresh start."""
@@ -121,7 +124,8 @@ class Site:
         for name in removed:
             folder = self.folder / name
             if (folder / DRIFT).exists():
-                kept = {file: (folder / file).read_bytes() for file in (MANIFEST, SUMMARY)}
+                files = atomic.read_folder(folder)
+                kept = {name: files[name] for name in files.keys() & {MANIFEST, SUMMARY}}
                 atomic.write_folder(folder, {**kept, INDEX: self._note("old_report")})
         keep = self._settings.keep_drift_pages
         for entry in nightly[keep:] + backfills[keep:]:

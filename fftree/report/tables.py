@@ -24,8 +24,9 @@ def table_files(shown: Analysis) -> dict[str, bytes]:
         "overall": measurement.overall,
         "segments": measurement.segments,
         "findings": measurement.findings.drop(columns="is_new"),
-        "causes": shown.explanation.causes[_CAUSE_COLUMNS],
     }
+    if shown.explanation:  # an empty table would say that there are no causes
+        tables["causes"] = shown.explanation.causes[_CAUSE_COLUMNS]
     files = {}
     for name, frame in tables.items():
         files[f"{name}.csv"], files[f"{name}.parquet"] = to_csv(frame), _to_parquet(frame)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from fftree.results.failure import FailedStep
 from fftree.scope import RunKind
 
 
@@ -18,4 +19,5 @@ class Publication:
     is_latest: bool  # whether this report is now reports/latest
     link: str  # `page` for a reader elsewhere: under `report.base_url` if set, else a file: URL
     finding_links: dict[str, str]  # by finding id; those of a nightly report stay valid for good
-    copied_to: str | None  # the folder or S3 address of the copy, with `report.publish_to`
+    copied_to: str | None  # `report.publish_to`, if it is set and the copy was made
+    failures: tuple[FailedStep, ...]  # the optional steps without which it was published

@@ -17,7 +17,7 @@ _FILE_REVIEW = "file-review.csv"
 def audit(context: RunContext) -> AuditRun:
     """Publish the report, and keep the bundle and the file-review list in audits/."""
     analysis = analyse(context)
-    assert analysis.audit is not None
+    assert analysis.audit and analysis.explanation
     publication, tables = publish(context, analysis), unpublished_tables(analysis)
     folder = context.config.workspace / "audits" / publication.folder.name
     folder.mkdir(parents=True, exist_ok=True)
@@ -43,7 +43,7 @@ def unpublished_tables(analysis: Analysis) -> dict[str, bytes]:
     if analysis.audit is None:
         return {}
     tables = {"subgroups.csv": analysis.audit.subgroups}
-    if analysis.explanation.alternatives:
+    if analysis.explanation and analysis.explanation.alternatives:
         tables["alternatives.csv"] = analysis.explanation.alternatives.frontier
     if analysis.pairs is not None and not analysis.pairs.empty:
         tables[_FILE_REVIEW] = analysis.pairs

@@ -1,5 +1,6 @@
 """The publishing step: withhold, render, and put the report in its place."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from fftree.config import MonitorConfig
@@ -12,24 +13,29 @@ from fftree.report.render import render
 from fftree.report.site import DRIFT, INDEX, LATEST, MANIFEST, IndexEntry, Site, seal
 from fftree.report.tables import table_files
 from fftree.results.analysis import Analysis
+from fftree.results.drift import DriftPage
+from fftree.results.failure import FailedStep
 from fftree.results.measurement import Measurement
 from fftree.results.publication import Publication
 from fftree.scope import Scope
 from fftree.steps.context import RunContext
+from fftree.steps.optional import attempt
 from fftree.wording import day_name, span_name
 
 
 def publish(context: RunContext, analysis: Analysis) -> Publication:
-    assert analysis.drift is not None
     config, scope, has_days = context.config, context.scope, context.history.has_days
     measurement, site = analysis.measurement, Site(config)
-    shown = disclose(config, scope, analysis)
+    evidently = attempt("drift_page", lambda: _drift_page(analysis))
+    if isinstance(evidently, FailedStep):
+        analysis = replace(analysis, failures=(*analysis.failures, evidently))
+        evidently = DriftPage(None, evidently.sentence)
+    shown, failures = disclose(config, scope, analysis), analysis.failures
     files, latest = table_files(shown), site.latest()
     is_latest = _is_newest(scope, latest)
     entry = _entry(site, scope, has_days, measurement)
-    record = manifest.describe(config, scope, entry, shown.quality)
+    record = manifest.describe(config, scope, entry, shown)
 
-    evidently = analysis.drift.page()
     facts = PageFacts(config, entry, latest, is_latest, has_days, record, list(files))
     files[INDEX] = main_page(shown, evidently, facts)
     files[DRIFT] = (
@@ -45,9 +51,10 @@ def publish(context: RunContext, analysis: Analysis) -> Publication:
             f"Publishing to {site.folder} failed: {error.strerror or error}. Earlier reports are "
             "whole. Check the folder's free space and permissions, then run again."
         ) from error
-    if config.report.publish_to:
-        mirror(site, config.report.publish_to)
-    return _publication(config, site, entry, is_latest, list(measurement.findings["id"]))
+    address = config.report.publish_to
+    if address and (failure := attempt("copy", lambda: mirror(site, address))):
+        failures = (*failures, failure)
+    return _publication(config, site, entry, is_latest, list(measurement.findings["id"]), failures)
 
 
 def publish_failure(config: MonitorConfig, cause: str) -> None:
@@ -57,6 +64,16 @@ def publish_failure(config: MonitorConfig, cause: str) -> None:
         site.mark_failed(datetime.now(UTC).isoformat(), cause)
         if config.report.publish_to:
             mirror(site, config.report.publish_to)
+
+
+def _drift_page(analysis: Analysis) -> DriftPage:
+    if analysis.drift is None:
+        return DriftPage(None, "Looking for drift failed.")
+    page = analysis.drift.page()
+    # Where there was nothing to draw, the reason is the summary.
+    if page.html is None and page.reason != analysis.drift.summary:
+        raise FFTreeError(page.reason)
+    return page
 
 
 def _is_newest(scope: Scope, latest: IndexEntry | None) -> bool:
@@ -91,11 +108,19 @@ def _entry(site: Site, scope: Scope, has_days: bool, measurement: Measurement) -
 
 
 def _publication(
-    config: MonitorConfig, site: Site, entry: IndexEntry, is_latest: bool, finding_ids: list[str]
+    config: MonitorConfig,
+    site: Site,
+    entry: IndexEntry,
+    is_latest: bool,
+    finding_ids: list[str],
+    failures: tuple[FailedStep, ...],
 ) -> Publication:
     folder = site.folder / entry.name
     place = f"{LATEST if is_latest else entry.name}/{INDEX}"
-    link = f"{(config.report.base_url or site.folder.absolute().as_uri()).rstrip('/')}/{place}"
+    # `base_url` serves the copy, which then holds an older report.
+    is_copy_stale = any(failure.step == "copy" for failure in failures)
+    base_url = None if is_copy_stale else config.report.base_url
+    link = f"{(base_url or site.folder.absolute().as_uri()).rstrip('/')}/{place}"
     return Publication(
         kind=entry.kind,
         folder=folder,
@@ -105,5 +130,6 @@ def _publication(
         is_latest=is_latest,
         link=link,
         finding_links={id_: f"{link}#finding-{id_}" for id_ in finding_ids},
-        copied_to=config.report.publish_to,
+        copied_to=None if is_copy_stale else config.report.publish_to,
+        failures=failures,
     )

@@ -8,6 +8,8 @@ import pandas as pd
 
 from fftree.warehouse.database import Database
 
+FAILURE = "failure"  # the subject of a notice about a run; the others have a finding's id
+
 
 class Notice(NamedTuple):
     subject: str
@@ -27,14 +29,19 @@ class Outbox:
 
     def queue(self, notices: Sequence[Notice]) -> None:
         if notices:
-            self._run("queue", news=pd.DataFrame(notices).assign(rank=range(1, len(notices) + 1)))
+            news = pd.DataFrame(notices).assign(rank=range(1, len(notices) + 1))
+            self._run("queue", {"news": news})
 
-    def pending(self) -> list[Notice]:
-        return [Notice(*row) for row in self._run("pending").itertuples(index=False)]
+    def pending(self, failures: bool = False) -> list[Notice]:
+        """Either those about findings or those about failures, which are never sent together."""
+        pending = self._run("pending", failures=failures)
+        return [Notice(*row) for row in pending.itertuples(index=False)]
 
-    def mark_delivered(self) -> None:
-        self._run("mark_delivered")
+    def mark_delivered(self, failures: bool) -> None:
+        self._run("mark_delivered", failures=failures)
 
-    def _run(self, name: str, **frames: pd.DataFrame) -> pd.DataFrame:
-        parameters = {"destination": self.destination}
-        return self.database.run(f"notices/{name}", parameters=parameters, frames=frames)
+    def _run(
+        self, name: str, frames: dict[str, pd.DataFrame] | None = None, **flags: bool
+    ) -> pd.DataFrame:
+        parameters = {"destination": self.destination, **flags}
+        return self.database.run(f"notices/{name}", parameters=parameters, frames=frames or {})

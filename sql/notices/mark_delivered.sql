@@ -1,4 +1,4 @@
--- Records that a destination accepted all that was pending.
+-- Records that a destination accepted all that was pending, of failures or of findings.
 update notices
 set delivered_at = now()
-where destination = $destination and delivered_at is null;
+where destination = $destination and delivered_at is null and (subject = 'failure') = $failures;

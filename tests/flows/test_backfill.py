@@ -3,6 +3,7 @@
 import re
 from datetime import date
 from itertools import product
+from pathlib import Path
 
 import pytest
 from distributed import LocalCluster
@@ -46,6 +47,24 @@ def test_a_backfill_on_two_dask_processes_equals_the_serial_one(tmp_path, home):
     for report, name in product(reports, FILES):
         [on_dask] = folder.glob(f"{report.folder.name[:10]}*/{name}")
         assert without_clock_times(on_dask) == without_clock_times(report.folder / name)
+
+
+def test_a_dask_worker_on_other_code_is_refused():
+    from fftree.flows.cluster import executor_at
+
+    def change_the_code(folder):
+        import fftree.fingerprint
+
+        fftree.fingerprint.__file__ = f"{folder}/fingerprint.py"  # so other sources are read
+
+    with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        with cluster.get_client() as client:
+            client.run(change_the_code, str(Path(__file__).parent))
+        with (
+            pytest.raises(FFTreeError, match="same fftree"),
+            executor_at(cluster.scheduler_address),
+        ):
+            pass
 
 
 def test_a_range_without_decisions_names_the_loaded_one(tmp_path):

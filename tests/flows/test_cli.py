@@ -1,12 +1,16 @@
 """What the command answers before any work starts."""
 
+import asyncio
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 
 import click
 import pytest
 from flows_support import environment, run
+from pydantic import ValidationError
 from support import merged, write_config
 
 from fftree import ConfigError
@@ -80,6 +84,7 @@ def test_a_broken_configuration_is_notified(tmp_path, home, webhook):
         ({"schedule": {"cron": "nightly"}}, "five cron fields"),
         ({"schedule": {"cron": "* * * * * *"}}, "five cron fields"),
         ({"schedule": {"cron": "0 2 31 2 *"}}, "five cron fields"),
+        ({"schedule": {"cron": "0 2 LW * *"}}, "Prefect cannot schedule"),
         ({"schedule": {"timezone": "Eastern"}}, "not a time zone"),
         ({"notify": {"urls_env": "slack://a/b/c"}}, "environment variable"),
     ],
@@ -87,6 +92,32 @@ def test_a_broken_configuration_is_notified(tmp_path, home, webhook):
 def test_bad_schedules_and_urls_are_refused(tmp_path, changes, fix):
     with pytest.raises(ConfigError, match=fix):
         load_config(config_with(tmp_path, **changes))
+
+
+def test_every_schedule_that_is_accepted_is_one_that_prefect_can_run():
+    from prefect.server.schemas.schedules import CronSchedule
+
+    days = ["*", "1", "30", "*/2", "1-15", "L", "lw", "1,L", "15W", "?"]
+    weekdays = ["*", "7", "mon-fri", "*/2", "5L", "L5", "fri#2", "1#1,3#2", "1#1,3"]
+    accepted = set()
+    for day, month, weekday in product(days, ["*", "feb"], weekdays):
+        with suppress(ValidationError):
+            accepted.add(Schedule(cron=f"0 2 {day} {month} {weekday}").cron)
+    assert {"0 2 L * *", "0 2 * * fri#2", "0 2 1-15 feb mon-fri"} < accepted
+    for cron in accepted:
+        assert asyncio.run(CronSchedule(cron=cron).get_dates(n=1)), cron
+
+
+@pytest.mark.parametrize("secret", ["", "from-the-file"])
+def test_the_cron_line_starts_a_run_with_or_without_its_environment_file(tmp_path, secret):
+    *_, line = (Path(__file__).parents[2] / "deployments" / "fftree.cron").read_text().splitlines()
+    stand_in = tmp_path / "fftree"
+    stand_in.write_text('#!/bin/sh\necho "$1:$SECRET" >&2\n')
+    stand_in.chmod(0o700)
+    if secret:
+        (tmp_path / ".fftree.env").write_text(f"export SECRET={secret}\n")
+    script = line.split(maxsplit=5)[5].replace("/opt/fftree/bin", str(tmp_path))
+    assert run("/bin/sh", "-c", script, env={"HOME": str(tmp_path)}).stderr == f"run:{secret}\n"
 
 
 def test_the_last_due_time_is_in_the_schedules_zone():

@@ -8,7 +8,6 @@ import sys
 import sysconfig
 from pathlib import Path
 
-import httpx
 import pytest
 from flows_support import PATIENCE, environment, eventually, run, running
 
@@ -63,7 +62,7 @@ def files_in(folder):
 def outside(tmp_path_factory):
     """A folder with a copy of the sources, and in `wheel/` an installation of their wheel."""
     folder = tmp_path_factory.mktemp("installed")
-    for name in ("fftree", "flows", "sql", "deployments"):
+    for name in ("fftree", "flows", "sql"):
         junk = shutil.ignore_patterns("__pycache__", "workspace")
         shutil.copytree(ROOT / name, folder / "source" / name, ignore=junk)
     for name in ("pyproject.toml", "README.md", ".gitignore"):
@@ -129,16 +128,17 @@ def test_prefect_yaml_deploys_and_runs_from_the_wheel(outside, demo, home):
         password = (home / "prefect" / "password").read_text().strip()
         env |= {"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": password, "no_proxy": "*"}
         env |= {"PREFECT_WORKER_QUERY_SECONDS": "1"}
-        pool = f"{url}/work_pools/fftree"
-        auth = tuple(password.split(":"))
-        worker = ["-m", "prefect", "worker", "start", "--pool", "fftree", "--type", "process"]
-        with running(python, *worker, env=env, log=outside / "worker.log", cwd=outside):
-            eventually(lambda: httpx.get(pool, auth=auth, trust_env=False, timeout=60).is_success)
-            folder = outside / "source" / "deployments"
-            prefect = [python, "-m", "prefect", "--no-prompt"]
-            deployed = run(*prefect, "deploy", "--all", env=env, cwd=folder)
-            assert deployed.returncode == 0, deployed.stdout + deployed.stderr
-            assert "fftree-audit/audit" in deployed.stdout
+        # The commands at the head of the file, from a folder that the worker then lacks.
+        folder = shutil.copytree(ROOT / "deployments", outside / "deployer")
+        prefect = [python, "-m", "prefect", "--no-prompt"]
+        commands = re.findall(r"#   prefect (.*)", (folder / "prefect.yaml").read_text())
+        *setup, worker = ([*prefect, *command.split()] for command in commands)
+        for command in setup:
+            done = run(*command, env=env, cwd=folder)
+            assert done.returncode == 0, done.stdout + done.stderr
+        assert "fftree-audit/audit" in done.stdout
+        shutil.rmtree(folder)
+        with running(*worker, env=env, log=outside / "worker.log", cwd=outside):
             watch = ["fftree-nightly/nightly", "--watch", "--watch-interval", 1]
             ran = run(*prefect, "deployment", "run", *watch, env=env, cwd=outside)
             assert ran.returncode == 0, ran.stdout + (outside / "worker.log").read_text()

@@ -1,15 +1,21 @@
 """What destinations are told, against real webhooks on loopback."""
 
 from dataclasses import replace
+from datetime import date
 
 import pandas as pd
 import pytest
+from aiosmtpd.controller import Controller
+from aiosmtpd.handlers import Message
+from apprise.plugins.custom_json import NotifyJSON
 from flows_support import Webhook, unfair_decisions
+from servers import free_port
 from support import simulated_monitor
 
 from fftree import FFTreeError, Monitor
 from fftree.notify import Destination
 from fftree.steps.notify import notify_failure
+from fftree.warehouse.notices import Outbox
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +73,20 @@ def test_a_new_finding_is_told_with_its_cause(night, webhook, monkeypatch):
     assert f"New: {first['summary']} A rule changed. [{first['id']}]" in bodies(webhook)[0]
 
 
+def test_gaps_that_are_no_finding_are_told_once_a_month(night, webhook, monkeypatch):
+    monitor, run = night
+    monkeypatch.setenv("FFTREE_NOTIFY_URLS", webhook.url)
+    quiet = replace(run.measurement, findings=run.measurement.findings.head(0))
+    nights = {(3, 31): True, (4, 1): False, (4, 9): True, (5, 2): True, (5, 3): True, (6, 1): True}
+    for day, has_gap in nights.items():
+        verdict = replace(quiet.verdict, unconfirmed=(f"Gap of {day}.",) if has_gap else ())
+        monitor.notify(replace(quiet, as_of=date(2026, *day), verdict=verdict), run.publication)
+    assert [body.splitlines()[0] for body in bodies(webhook)] == [
+        "Not a finding, but past its threshold: Gap of (5, 2).",
+        "Not a finding, but past its threshold: Gap of (6, 1).",
+    ]
+
+
 def test_a_new_destination_is_not_told_of_what_is_long_over(notify, webhook):
     assert notify(state="resolved", is_new=False).sent == 0
     assert notify(state="resolved", is_new=True).sent == 1
@@ -83,13 +103,14 @@ def test_a_failed_delivery_is_sent_by_the_next_run_to_that_destination_only(
         down.status = 200
         second, third = notify(), notify()
 
-    assert (first.sent, second.sent, third.sent) == (1, 1, 0)
+    assert (first.sent, second.sent, third.sent) == (1, 2, 0)
     [fault] = first.faults
     assert fault.startswith("URL 2 in FFTREE_NOTIFY_URLS did not accept")
     assert len(webhook.messages) == 2
-    [body] = bodies(down)
-    assert body.startswith("New: ")
-    assert "Loading failed." in body
+    news, failure = bodies(down)
+    assert news.startswith("New: ")
+    assert "Loading failed." in failure
+    assert "Loading failed." not in news
     warehouse = night[0].config.workspace / "warehouse.duckdb"
     assert b"secret-token" not in warehouse.read_bytes()
 
@@ -100,6 +121,64 @@ def test_a_failure_is_told_when_the_warehouse_is_ruined(tmp_path, webhook, monke
     monitor.ingest()
     (monitor.config.workspace / "warehouse.duckdb").write_text("not a database")
     assert notify_failure(monitor.config, "loans", "Loading failed.").sent == 1
+
+
+def test_new_findings_are_told_when_the_warehouse_cannot_be_written(notify, webhook, monkeypatch):
+    def on_a_full_disk(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(Outbox, "queue", on_a_full_disk)
+    [fault] = notify().faults
+    assert "No space left" in fault
+    assert bodies(webhook)[0].startswith("New: ")
+
+
+@pytest.fixture
+def many_findings(night):
+    """Notifies of a first night whose message would take about 3,600 characters."""
+    monitor, run = night
+    findings = run.measurement.findings.iloc[[0] * 12].assign(id=[f"F{n:09}" for n in range(12)])
+    return lambda: monitor.notify(replace(run.measurement, findings=findings), run.publication)
+
+
+def test_a_long_message_is_split_to_fit_its_service(many_findings, webhook, monkeypatch):
+    monkeypatch.setenv("FFTREE_NOTIFY_URLS", webhook.url)
+    webhook.limit = 2000
+    monkeypatch.setattr(NotifyJSON, "body_maxlen", 2000)  # as Apprise declares it for Discord
+    assert many_findings().faults == ()
+    assert sum(map(len, bodies(webhook))) > 3000
+    assert all(f"[F{n:09}]" in "".join(bodies(webhook)) for n in range(12))
+
+
+def test_a_long_message_that_is_refused_is_sent_shorter(many_findings, webhook, monkeypatch):
+    monkeypatch.setenv("FFTREE_NOTIFY_URLS", webhook.url)
+    webhook.limit = 2000
+    assert (many_findings().sent, many_findings().sent) == (1, 0)
+    [body] = bodies(webhook)
+    assert f"And {12 - body.count('New: ')} more." in body
+    assert "Report: " in body
+
+
+def test_mail_is_delivered(night, monkeypatch):
+    monitor, run = night
+    inbox = []
+
+    class Mailbox(Message):
+        handle_message = inbox.append
+
+    server = Controller(Mailbox(), hostname="127.0.0.1", port=free_port())
+    server.start()
+    try:
+        addresses = "from=fftree@lender.test&to=compliance@lender.test"
+        monkeypatch.setenv("FFTREE_NOTIFY_URLS", f"mailto://127.0.0.1:{server.port}?{addresses}")
+        assert monitor.notify(run.measurement, run.publication).faults == ()
+    finally:
+        server.stop()
+    [mail] = inbox
+    assert mail["X-RcptTo"] == "compliance@lender.test"
+    assert mail["Subject"] == "simulated-lender: Needs review"
+    text = "".join((part.get_payload(decode=True) or b"").decode() for part in mail.walk())
+    assert run.measurement.findings["id"].iloc[0] in text
 
 
 def test_stale_data_is_told_once(tmp_path, webhook, monkeypatch):

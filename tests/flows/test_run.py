@@ -1,10 +1,10 @@
 """`fftree run` on its temporary Prefect server."""
 
 import json
+import multiprocessing
 import re
 import shutil
 import signal
-import socket
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,10 +13,11 @@ from datetime import date, datetime
 import psutil
 import pytest
 from click.testing import CliRunner
-from flows_support import environment, eventually, run, running, unfair_decisions
+from flows_support import PATIENCE, environment, eventually, run, running, unfair_decisions
 from support import simulated_monitor, write_snapshot
 
 from fftree import FFTreeError, Monitor
+from fftree.drift import warm_up
 from fftree.flows.cli import cli
 from fftree.flows.run_log import NightlyLog
 
@@ -40,7 +41,7 @@ def recorded(home, folder):
                 "state": state,
                 "tasks": connection.execute(f"{tasks} order by start_time", [key]).fetchall(),
                 "times": {
-                    name: [datetime.fromisoformat(f"{time}Z") for time in times]
+                    name: [datetime.fromisoformat(f"{time}Z") for time in times if time]
                     for name, *times in connection.execute(timed, [key])
                 },
                 "summaries": [json.loads(row[0]) for row in connection.execute(artifacts, [key])],
@@ -49,15 +50,19 @@ def recorded(home, folder):
         ]
 
 
+def the_run(home, folder, tasks):
+    """The one run of the monitor in `folder`, once the ends of its `tasks` have been stored."""
+
+    def has_ended():
+        [flow] = recorded(home, folder)
+        return sum(state in ("COMPLETED", "FAILED") for _, state, _ in flow["tasks"]) == tasks
+
+    eventually(has_ended)
+    return recorded(home, folder)[0]
+
+
 def all_that_prefect_holds(home):
     return b"".join(path.read_bytes() for path in (home / "prefect").glob("*") if path.is_file())
-
-
-@pytest.fixture
-def closed_port():
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield held.getsockname()[1]
 
 
 def test_overlapping_runs_both_succeed_and_are_recorded(tmp_path, home, webhook, closed_port):
@@ -101,19 +106,19 @@ def test_overlapping_runs_both_succeed_and_are_recorded(tmp_path, home, webhook,
     assert [path.name for path in profile.iterdir()] == ["profiles.toml"]
 
 
-def test_a_snapshot_set_aside_exits_1_with_a_report(tmp_path, home):
+def test_a_snapshot_set_aside_exits_1_with_a_report(tmp_path, home, command):
     simulated_monitor(tmp_path, unfair_decisions())
     write_snapshot(tmp_path, unfair_decisions(3).drop(columns="status"), "late.csv")
 
-    result = run("fftree", "run", tmp_path / "monitor.toml", env=environment(home))
+    result = command("run", tmp_path / "monitor.toml")
 
-    assert result.returncode == 1
+    assert result.exit_code == 1
     assert "late.csv" in result.stderr
     assert "status" in result.stderr
     assert "Traceback" not in result.stderr
     latest = tmp_path / "workspace" / "reports" / "latest"
     assert "late.csv" in (latest / "index.html").read_text()
-    [flow] = recorded(home, tmp_path)
+    flow = the_run(home, tmp_path, tasks=6)
     assert flow["state"] == "FAILED"
     # The work is done inside its task, and not ahead of it.
     start, end = flow["times"]["publish"]
@@ -121,37 +126,42 @@ def test_a_snapshot_set_aside_exits_1_with_a_report(tmp_path, home):
     assert start < datetime.fromisoformat(published) < end
 
 
-def test_a_dead_feed_is_retried_marks_the_report_and_notifies(tmp_path, home, webhook, closed_port):
+def test_a_dead_feed_is_retried_marks_the_report_and_notifies(
+    tmp_path, home, command, webhook, closed_port
+):
     page = simulated_monitor(tmp_path, unfair_decisions()).run().publication.page
     assert "Loading snapshots failed" not in page.read_text()
     source = {"path": None, "query": "select * from decisions", "url_env": "LOANS_URL"}
     simulated_monitor(tmp_path, source=source, schedule={"retry_delay_seconds": 0})
-    env = environment(home, FFTREE_NOTIFY_URLS=webhook.url)
-    env["LOANS_URL"] = f"postgresql://loans:secret-password@127.0.0.1:{closed_port}/loans"
+    url = f"postgresql://loans:secret-password@127.0.0.1:{closed_port}/loans"
 
-    result = run("fftree", "run", tmp_path / "monitor.toml", env=env)
+    result = command(
+        "run", tmp_path / "monitor.toml", FFTREE_NOTIFY_URLS=webhook.url, LOANS_URL=url
+    )
 
-    assert result.returncode == 1
+    assert result.exit_code == 1
     assert "Traceback" not in result.stderr
     assert "Loading snapshots failed" in page.read_text()
     assert (tmp_path / "workspace" / "last-failure.txt").exists()
     [message] = webhook.messages
     assert message["title"] == "simulated-lender: the nightly run failed"
-    [flow] = recorded(home, tmp_path)
+    flow = the_run(home, tmp_path, tasks=1)
     assert (flow["state"], flow["tasks"]) == ("FAILED", [("load", "FAILED", 3)])
     everything = result.stdout + result.stderr + str(message)
     assert b"secret-password" not in everything.encode() + all_that_prefect_holds(home)
 
 
-def test_a_lasting_fault_is_not_retried_and_its_message_stays_out_of_prefect(tmp_path, home):
+def test_a_lasting_fault_is_not_retried_and_its_message_stays_out_of_prefect(
+    tmp_path, home, command
+):
     decisions = unfair_decisions(10)
     simulated_monitor(tmp_path, decisions, sensitive={"sex": {"reference": "Zzyzx"}})
 
-    result = run("fftree", "run", tmp_path / "monitor.toml", env=environment(home))
+    result = command("run", tmp_path / "monitor.toml")
 
-    assert result.returncode == 2
+    assert result.exit_code == 2
     assert "Zzyzx" in result.stderr
-    [flow] = recorded(home, tmp_path)
+    flow = the_run(home, tmp_path, tasks=3)
     assert flow["tasks"][-1][1:] == ("FAILED", 1)
     assert b"Zzyzx" not in all_that_prefect_holds(home)
 
@@ -181,19 +191,16 @@ def test_a_workspace_restored_elsewhere_carries_on(tmp_path):
     assert "In hand" in restored.publication.page.read_text()
 
 
-def test_an_audit_loads_first_and_keeps_its_filter_values_from_prefect(tmp_path, home):
+def test_an_audit_loads_first_and_keeps_its_filter_values_from_prefect(tmp_path, home, command):
     decisions = unfair_decisions().assign(officer="Qwyx")
     simulated_monitor(tmp_path, decisions, columns={"keep": ["officer"]})
     options = ["--from", "2026-01-01", "--to", "2026-02-28", "--where", "officer=Qwyx"]
 
-    result = run(
-        *("fftree", "audit", tmp_path / "monitor.toml", *options, "--fail-on-findings"),
-        env=environment(home),
-    )
+    result = command("audit", tmp_path / "monitor.toml", *options, "--fail-on-findings")
 
-    assert (result.returncode, result.stderr) == (3, "")
+    assert (result.exit_code, result.stderr) == (3, "")
     assert not (tmp_path / "workspace" / "reports" / "latest").exists()
-    [flow] = recorded(home, tmp_path)
+    flow = the_run(home, tmp_path, tasks=2)
     assert flow["tasks"] == [("load", "COMPLETED", 1), ("audit", "COMPLETED", 1)]
     assert b"Qwyx" not in all_that_prefect_holds(home)
     bundle = re.search("Bundle: (.*)", result.stdout)[1]
@@ -224,6 +231,15 @@ def test_no_process_is_left_behind(tmp_path, home, ending):
         assert job.wait() != 0
     eventually(lambda: not any(map(is_alive, children)))
     assert "Traceback" not in log.read_text()
+
+
+def test_a_process_that_started_the_drift_worker_can_end():
+    """Prefect starts each scheduled run in this way."""
+    process = multiprocessing.get_context("spawn").Process(target=warm_up)
+    process.start()
+    process.join(PATIENCE)
+    process.kill()
+    assert process.exitcode == 0
 
 
 def is_alive(process):

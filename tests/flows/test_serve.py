@@ -11,14 +11,14 @@ import pandas as pd
 import psutil
 import pytest
 from flows_support import Webhook, environment, eventually, run, running, unfair_decisions
-from support import simulated_monitor, write_snapshot
+from support import PLAIN_TABLE, simulated_monitor, write_config, write_snapshot
 
 FINAL = {"COMPLETED", "FAILED", "CRASHED", "CANCELLED"}
 
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory, home):
-    """A monitor that runs every minute, beside one with no data and one with no valid file."""
+    """A monitor that runs every minute, beside one with no data and three that cannot be served."""
     folder = tmp_path_factory.mktemp("served")
     decisions = unfair_decisions()
     *_, second, third = sorted(decisions["decided_at"].unique())
@@ -31,7 +31,10 @@ def served(tmp_path_factory, home):
         columns={"segments": ["branch"]},
     )
     empty = simulated_monitor(folder / "empty", name="no data/yet")
-    paths = [folder / name / "monitor.toml" for name in ("missing", "empty", "loans")]
+    write_config(folder / "late", PLAIN_TABLE | {"schedule": {"cron": "0 2 LW * *"}})
+    simulated_monitor(folder / "twin", name="loans")
+    names = ("missing", "late", "empty", "loans", "twin")
+    paths = [folder / name / "monitor.toml" for name in names]
     with Webhook() as webhook, Webhook() as others:
         env = environment(home, LOANS_URLS=webhook.url, FFTREE_NOTIFY_URLS=others.url)
         with serving(paths, env, folder / "log") as server:
@@ -98,7 +101,8 @@ def test_a_monitor_without_a_report_runs_at_once_whatever_the_others_do(served):
         lambda: finished(served, "fftree-nightly/loans", state_name="Completed")
     )
     assert "Needs review" in summary_of(served, flow)
-    assert "missing/monitor.toml" in served.log.read_text()
+    for cause in ("missing/monitor.toml", "Prefect cannot schedule", "Give each its own name"):
+        assert cause in served.log.read_text()
 
 
 def test_an_audit_starts_from_its_deployment(served):
@@ -161,7 +165,7 @@ def test_of_overdue_runs_only_the_last_works(served):
     assert (missed["state_name"], last["state_name"]) == ("Skipped", "Failed")
 
 
-def test_a_run_that_is_killed_is_notified(served):
+def test_a_run_that_hangs_gathers_no_queue_and_is_notified_when_killed(served):
     name = "fftree-nightly/no-data-yet"
     eventually(lambda: finished(served, name))
     create = f"/deployments/{deployment(served, name)['id']}/create_flow_run"
@@ -169,6 +173,8 @@ def test_a_run_that_is_killed_is_notified(served):
         started = served.log.read_text().count("no data/yet: [1/6]")
         flow = post(served, create, {"state": scheduled(days_ago=0)}).json()["id"]
         eventually(lambda: served.log.read_text().count("no data/yet: [1/6]") > started)
+        behind = post(served, create, {"state": scheduled(days_ago=0)}).json()["id"]
+        eventually(lambda: finished(served, name, id=behind, state_name="Skipped"))
         for child in psutil.Process(served.process.pid).children():
             if "spawn_main" in " ".join(child.cmdline()):
                 child.kill()
