@@ -1,130 +1,121 @@
-"""Replays the nights for faults in single columns: empty, stuck, or with categories that change.
+"""Checks on single columns: the decisions, each attribute, and features, controls and segments."""
 
-A share has risen where a recent window's is both well above the year's before it and beyond chance
-by a score test. A category has come or gone where its count would be a Poisson's e⁻¹⁵ event.
-"""
-
+import math
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from fftree.config.data import UNKNOWN
-from fftree.findings.finding import Finding, data_finding
+from fftree.findings.events import Signal, without_habits
+from fftree.findings.moves import MIN_HISTORY_DAYS, GroupShare, MissingShare, Share, moves
 from fftree.findings.profile import ColumnHistory
 from fftree.metrics.window_stats import Attribute
 from fftree.privacy import SMALL_CELL
-from fftree.stats.arrays import Floats, ignore_fp_errors, prefix_sums
+from fftree.stats.arrays import Floats, prefix_sums
 from fftree.stats.days import DayIndex
-from fftree.stats.estimates import MIN_GROUP, Counts, Difference
+from fftree.stats.estimates import MIN_GROUP
 from fftree.stats.moments import Moments
-from fftree.wording import day_name
+from fftree.wording import applicants, capitalised, day_name, during
 
-# All by judgement: sizes that a reader would call a fault, and evidence that chance never gives.
-_SHARE_WINDOWS = np.array([1, 7, 28, 91])
+# All by judgement: sizes that a reader would call a fault.
 _NULL_RISE, _UNKNOWN_RISE = 0.10, 0.05
-_ONE_DAY_RISE = 0.25  # weekends bring other applicants, so a single day must stand out further
-_SHARE_Z = 5
-
 _MIN_CONSTANT_ROWS = 100
+_MIN_ONE_SIDED_ROWS = 500  # a lender that denies 1% starts with so many approvals once in 150
 _VARIED_NIGHTS = 28
-_MIN_HISTORY_DAYS = 14
+_LEARNING_DAYS = 56  # long enough to see a monthly code change once
+_RARE_SHARE = 0.025  # categories under this are all alike to a column's habits
+_SEASON_DAYS = 91
 _ESTABLISHED_DAYS = 90
 _FORGOTTEN_DAYS = 365  # until then, a vanished group's old decisions could still earn it a pass
-_SURPRISE = 15  # rows that chance would have brought, where none came
 
 
-class _Rise(NamedTuple):
-    night: int
-    first: int
-    recovered: int | None
-    share: float
-    before: float  # NaN where the share has been total from the start
+def decision_signals(index: DayIndex, attribute: Attribute, alarms: float) -> Iterator[Signal]:
+    """The approval rate of everyone, whom any one attribute's groups add up to."""
+    layers = attribute.approvals.nightly.sums
+    _, rows, approved, _ = np.rint(layers.reshape(*layers.shape[:2], -1).sum(2)).T
+    for word, hits in ("denials", rows - approved), ("approvals", approved):
+        # With no past to go by, as in an audit, only a complete lack is a fault.
+        first_hit = int(np.searchsorted(hits.cumsum(), 0, side="right"))
+        night = index.first_where(rows[:first_hit].cumsum() >= _MIN_ONE_SIDED_ROWS, -1)
+        if night is not None:
+            summary = f"There were no {word} {during(index.span(0, first_hit), index.has_days)}."
+            back = index.first_where(hits.cumsum() >= SMALL_CELL, night)
+            yield Signal("approval_share", 0, night, back, summary, f"There are {word} now.")
+    yield from _moved(Share(index, approved, rows), alarms, "approval_share", "approvals were")
 
 
-def column_findings(index: DayIndex, column: ColumnHistory, should_vary: bool) -> Iterator[Finding]:
-    for rise in _rises(index, column.empty, column.rows, _NULL_RISE):
-        yield _share_finding(
-            index, "null_rate", column.name, f"The column {column.name} is empty", rise
-        )
-    if should_vary:
-        yield from _constant(index, column)
-    yield from _categories(index, column.name, column.categories, column.rows, _ESTABLISHED_DAYS)
-
-
-def attribute_findings(index: DayIndex, attribute: Attribute) -> Iterator[Finding]:
-    nightly = attribute.approvals.nightly
+def attribute_signals(index: DayIndex, attribute: Attribute, alarms: float) -> Iterator[Signal]:
+    name, nightly = attribute.name, attribute.approvals.nightly
     counts = {group: nightly.rows(at) for at, group in enumerate(attribute.groups)}
     rows = np.rint(sum(counts.values()))
-    if UNKNOWN in counts:
-        for rise in _rises(index, counts.pop(UNKNOWN), rows, _UNKNOWN_RISE):
-            what = f"The applicant's {attribute.name} is unknown"
-            yield _share_finding(index, "unknown_share", attribute.name, what, rise)
+    unknown = np.clip(counts.pop(UNKNOWN, 0 * rows), 0, rows)
+    series = MissingShare(index, unknown, rows, _UNKNOWN_RISE)
+    yield from _missing(series, alarms, "unknown_share", f"{name} was unknown in", name)
+    known, whole = rows - unknown, f"those whose {name} is known"
+    groups_so_far = np.maximum(sum(each.cumsum() > 0 for each in counts.values()), 1)
+    for group, hits in counts.items():
+        share = GroupShare(index, np.minimum(hits, known), known)
+        what = f"{applicants(name, group)} were"
+        for signal in _moved(share, alarms / groups_so_far, "group_share", what, whole):
+            yield replace(signal, column=name, label=group)
     if type(nightly) is Moments:
-        yield from _categories(index, attribute.name, counts, rows, _FORGOTTEN_DAYS)
+        yield from _categories(index, name, counts, rows, alarms, _FORGOTTEN_DAYS)
 
 
-@ignore_fp_errors
-def _rises(index: DayIndex, hits: Floats, rows: Floats, least: float) -> Iterator[_Rise]:
-    if not hits.any():
-        return
-    all_hits, all_rows = prefix_sums(hits), prefix_sums(rows)
-    firsts = index.back(index.all, _SHARE_WINDOWS[:, None])
-    oldest = index.back(index.all, _SHARE_WINDOWS[:, None] + 366)
-    counts = Counts(
-        all_hits[1:] - all_hits[firsts],
-        all_rows[1:] - all_rows[firsts],
-        all_hits[firsts] - all_hits[oldest],
-        all_rows[firsts] - all_rows[oldest],
-    )
-    gap = Difference(counts)
-    needed = np.where((_SHARE_WINDOWS[:, None] == 1) & ~index.is_batch, _ONE_DAY_RISE, least)
-    is_up = gap.has_enough & (gap.value >= needed) & (counts.hits >= SMALL_CELL)
-    is_up[is_up] = Difference(counts.at(is_up)).z(0) >= _SHARE_Z
-    is_total = (all_hits[1:] >= all_rows[1:]) & (all_rows[1:] >= MIN_GROUP)
-    shares = counts.hits / np.maximum(counts.n, 1)
-    night, floor = index.first_where(is_up.any(0) | is_total, -1), 0
-    while night is not None:
-        rise = _Rise(night, 0, None, 1.0, np.nan)
-        if not is_total[night]:
-            window = (is_up[:, night] & (firsts[:, night] >= floor)).argmax()
-            before = counts.other_hits[window, night] / counts.other_n[window, night]
-            rise = _Rise(night, int(firsts[window, night]), None, shares[window, night], before)
-        usual = 0.5 if np.isnan(rise.before) else rise.before + least / 2
-        is_back = ((shares <= usual) & (counts.n >= MIN_GROUP) & (firsts > night))[1:]
-        recovered = index.first_where(np.logical_or.reduce(is_back), night)
-        yield rise._replace(recovered=recovered)
-        if recovered is None:
-            return
-        floor = recovered
-        night = index.first_where(np.logical_or.reduce(is_up & (firsts >= floor)), recovered)
+def column_signals(
+    index: DayIndex, column: ColumnHistory, should_vary: bool, alarms: float
+) -> Iterator[Signal]:
+    name, series = column.name, MissingShare(index, column.empty, column.rows, _NULL_RISE)
+    signals = list(_missing(series, alarms, "null_rate", f"the column {name} was empty in", name))
+    if should_vary:
+        signals += _constant(index, column)
+    changes = _categories(index, name, column.categories, column.rows, alarms, _ESTABLISHED_DAYS)
+    for signal in without_habits(index, list(changes)):
+        if index.days[signal.first] - index.days[0] >= _LEARNING_DAYS:
+            signals.append(signal)
+    return (replace(signal, is_of_feature=True) for signal in signals)
 
 
-def _share_finding(index: DayIndex, check: str, name: str, what: str, rise: _Rise) -> Finding:
-    since = index.date(rise.first)
-    summary = f"{what} in every decision from {day_name(since, index.has_days)} on."
-    if not np.isnan(rise.before):
-        summary = (
-            f"{what} more often since {day_name(since, index.has_days)}: "
-            f"{_share(rise.share)} of the time at first, against {_share(rise.before)} before."
-        )
-    return data_finding(
-        check,
-        index.date(rise.night),
-        since,
-        summary,
-        attribute=name,
-        resolved_on=index.date_of(rise.recovered),
-        resolution="The values are filled in again.",
-    )
+def _moved(
+    series: Share, alarms: Floats | float, check: str, what: str, whole: str = "decisions"
+) -> Iterator[Signal]:
+    index = series.index
+    for first, night, recovered, counts, _ in moves(series, alarms):
+        span = capitalised(during(index.span(first, night + 1), index.has_days))
+        now, before = _percent(*map(float, counts[:2])), _percent(*map(float, counts[2:]))
+        summary = f"{span}, {what} {now} of {whole}, against {before} before."
+        yield Signal(check, first, night, recovered, summary, "The share is back to what it was.")
 
 
-def _share(share: float) -> str:
-    """To five points, so that no small count can be worked out."""
-    return "under 5%" if share < 0.05 else f"about {5 * round(20 * share)}%"
+def _percent(hits: float, rows: float) -> str:
+    """A share too coarse to give a count away, and only a bound where under 11 are on one side."""
+    share = max(min(hits, rows - hits), SMALL_CELL) / rows
+    step = 5 if share >= 0.2 else 10 ** min(math.floor(math.log10(100 * share)), 0)
+    is_bound = min(hits, rows - hits) < SMALL_CELL
+    percent = step * (math.ceil if is_bound else round)(100 * share / step)
+    if 2 * hits > rows:
+        return f"{'over' if is_bound else 'about'} {100 - percent:.8g}%"
+    return f"{'under' if is_bound else 'about'} {percent:.8g}%"
 
 
-def _constant(index: DayIndex, column: ColumnHistory) -> Iterator[Finding]:
+def _missing(
+    series: MissingShare, alarms: float, check: str, what: str, name: str
+) -> Iterator[Signal]:
+    """Rises in the share of missing values, and values that have been missing from the start."""
+    index, filled = series.index, (series.rows - series.hits).cumsum()
+    night = index.first_where((filled <= 0) & (series.rows.cumsum() >= MIN_GROUP), -1)
+    if night is not None:
+        last = int(np.searchsorted(filled, 0, side="right"))
+        span = capitalised(during(index.span(0, last), index.has_days))
+        is_filled = (2 * series.hits < series.rows) & (filled >= MIN_GROUP)
+        back, summary = index.first_where(is_filled, night), f"{span}, {what} every decision."
+        yield Signal(check, 0, night, back, summary, "The values are filled in.", name)
+    if series.hits.any():
+        yield from (replace(each, column=name) for each in _moved(series, alarms, check, what))
+
+
+def _constant(index: DayIndex, column: ColumnHistory) -> Iterator[Signal]:
     """A column that has only ever had one value, or that varied every night and then stopped."""
     seen = np.flatnonzero(~np.isnan(column.least))
     least, most = column.least[seen], column.most[seen]
@@ -149,73 +140,83 @@ def _constant(index: DayIndex, column: ColumnHistory) -> Iterator[Finding]:
                 or is_single[max(first - _VARIED_NIGHTS, 0) : first].any()
             ):
                 continue
-        since = index.date(seen[first])
-        yield data_finding(
+        span = during(index.span(seen[first], seen[stop - 1] + 1), index.has_days)
+        yield Signal(
             "constant_column",
-            index.date(seen[enough]),
-            since,
-            f"The column {column.name} has had one value since {day_name(since, index.has_days)}.",
-            attribute=column.name,
-            resolved_on=index.date(seen[stop]) if stop < len(seen) else None,
-            resolution="The column varies again.",
+            int(seen[first]),
+            int(seen[enough]),
+            int(seen[stop]) if stop < len(seen) else None,
+            f"The column {column.name} had one value {span}.",
+            "The column varies again.",
+            column.name,
         )
 
 
 def _categories(
-    index: DayIndex, name: str, categories: Mapping[str, Floats], rows: Floats, absent_days: int
-) -> Iterator[Finding]:
+    index: DayIndex,
+    name: str,
+    categories: Mapping[str, Floats],
+    rows: Floats,
+    alarms: float,
+    absent_days: int,
+) -> Iterator[Signal]:
+    """Categories that come or go. Chance brings none of m expected rows once in exp(m) looks."""
     all_rows = prefix_sums(rows)
+    so_far = np.maximum(sum(each.cumsum() > 0 for each in categories.values()) + 0 * rows, 1)
+    surprise = np.log(365 * so_far / alarms)
     for label, counts in categories.items():
-        if counts.sum() >= SMALL_CELL:
-            for check, first, night, ends in (
-                *_appearance(index, counts, all_rows),
-                *_absences(index, counts, all_rows),
-            ):
-                is_new, day = check == "new_category", day_name(index.date(first), index.has_days)
-                wait = _ESTABLISHED_DAYS if is_new else absent_days
-                settles = index.first_where(index.days >= index.days[night] + wait, night)
-                is_back = ends is not None and (settles is None or ends <= settles)
-                yield data_finding(
-                    check,
-                    index.date(night),
-                    index.date(first),
-                    f"{name} has had a new category, “{label}”, since {day}."
-                    if is_new
-                    else f"The category “{label}” has been absent from {name} since {day}.",
-                    attribute=name,
-                    group=label,
-                    resolved_on=index.date_of(ends if is_back else settles),
-                    resolution="The category is back."
-                    if is_back
-                    else f"After {wait} days, this is part of the usual data.",
-                )
+        if counts.sum() < SMALL_CELL:
+            continue
+        arrival = _appearance(index, counts, all_rows, surprise)
+        if arrival:
+            first, night, share = arrival
+            day = day_name(index.date(first), index.has_days)
+            summary = (
+                f"The category “{label}” first appeared in {name} "
+                f"{'on' if index.has_days else 'in'} {day}."
+            )
+            size = max(share, _RARE_SHARE)
+            signal = Signal("new_category", first, night, None, summary, "", name, label, size)
+            yield signal.settled_after(index, _ESTABLISHED_DAYS)
+        for first, night, back, share in _absences(index, counts, all_rows, surprise):
+            if arrival and index.days[first] - index.days[arrival[0]] < 365:
+                continue  # a passing category is news once, as when a recoding is undone
+            span = during(index.span(first, back or len(index)), index.has_days)
+            summary = f"The category “{label}” was absent from {name} {span}."
+            reason, size = "The category is back.", max(share, _RARE_SHARE)
+            signal = Signal(
+                "vanished_category", first, night, back, summary, reason, name, label, size
+            )
+            yield signal.settled_after(index, absent_days)
 
 
-# A check's name, the first night concerned, the night of the evidence, and the night it ended.
-_Event = tuple[str, int, int, int | None]
-
-
-def _appearance(index: DayIndex, counts: Floats, all_rows: Floats) -> Iterator[_Event]:
+def _appearance(
+    index: DayIndex, counts: Floats, all_rows: Floats, surprise: Floats
+) -> tuple[int, int, float] | None:
+    """A new category's first night, the night that showed it to be new, and its share."""
     first = int(counts.nonzero()[0][0])
-    if index.days[first] - index.days[0] < _MIN_HISTORY_DAYS:
-        return
+    if index.days[first] - index.days[0] < MIN_HISTORY_DAYS:
+        return None
     seen = counts.cumsum()
     share = seen / np.maximum(all_rows[1:] - all_rows[first], 1)
-    is_evident = (seen >= SMALL_CELL) & (share * all_rows[first] >= _SURPRISE)
+    is_evident = (seen >= SMALL_CELL) & (share * all_rows[first] >= surprise)
+    is_evident &= index.days < index.days[first] + _SEASON_DAYS
     night = index.first_where(is_evident, first - 1)
-    if night is not None:
-        yield "new_category", first, night, None
+    return None if night is None else (first, night, share[night])
 
 
-def _absences(index: DayIndex, counts: Floats, all_rows: Floats) -> Iterator[_Event]:
+def _absences(
+    index: DayIndex, counts: Floats, all_rows: Floats, surprise: Floats
+) -> Iterator[tuple[int, int, int | None, float]]:
+    """Each absence's first night, the night that showed it, the return, and the share before."""
     present = counts.nonzero()[0]
     returns = np.append(present[1:], len(index))
-    all_counts, oldest = prefix_sums(counts), index.back(present, 91)
+    all_counts, oldest = prefix_sums(counts), index.back(present, _SEASON_DAYS)
     seen = all_counts[present + 1] - all_counts[oldest]
     share = seen / (all_rows[present + 1] - all_rows[oldest])
     # A share that is itself known from few rows needs a longer silence.
-    needed = all_rows[present + 1] + 2 * _SURPRISE / share
+    needed = all_rows[present + 1] + 2 * surprise[present] / share
     evident = np.maximum(np.searchsorted(all_rows, needed) - 1, index.back(present, -6))
     for at in np.flatnonzero((evident < returns) & (seen >= SMALL_CELL)):
         back = int(returns[at]) if returns[at] < len(index) else None
-        yield "vanished_category", int(present[at]) + 1, int(evident[at]), back
+        yield int(present[at]) + 1, int(evident[at]), back, share[at]

@@ -1,8 +1,4 @@
-"""Checks on the feed as a whole: is it fresh, are days missing, did its volume jump?
-
-A night's usual volume is the median of its weekday's last eight. A count is beyond chance where
-z = 2·|√actual − √usual| is large, since the root of a Poisson count has a variance of ¼.
-"""
+"""Checks on the feed as a whole: is it fresh, are days missing, did its volume move?"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -18,34 +14,48 @@ from pandas.tseries.holiday import (
     USThanksgivingDay,
 )
 
+from fftree.findings.events import Signal, without_habits
 from fftree.findings.finding import Finding, data_finding
+from fftree.findings.moves import Volume, moves
 from fftree.periods import ONE_DAY, Span
 from fftree.results.loading import Quality
 from fftree.results.measurement import Freshness
+from fftree.sources.dates import date_in_name
 from fftree.stats.arrays import Flags, Floats, prefix_sums
 from fftree.stats.days import DayIndex, Days, as_days
 from fftree.wording import day_name, during
 
 # All by judgement; tests/measure/test_feed.py has the healthy feeds that they must let pass.
 _MIN_ALLOWED_DAYS = 3
+_MONTH_DAYS = 31
 _MIN_MISSING_ROWS = 20
 _HOLIDAY_DAYS = 2  # a lender that closes at weekends may close this long for a holiday too
 _TRICKLE = 0.1  # of the busiest weekday: a day with less counts as closed
 _STEADY_DAYS = 28
-_VOLUME_Z = 6
+_WEEKS_OF_HABIT = 26  # from which each weekday's share of a week is learnt
+_SETTLED_DAYS = 90
 
 
-def usual_allowance(index: DayIndex, deliveries: Sequence[date], period_days: int) -> int:
-    """The days that a feed may be silent, from the spacing of its decisions and of its files."""
+def usual_allowance(
+    index: DayIndex, deliveries: Sequence[date], loads: Sequence[date], period_days: int
+) -> int:
+    """The days that a feed may be silent, from the spacing of its decisions and of its files.
+
+    `deliveries` are the newest decision's day in each file, and `loads` the days of loading.
+    """
     spacing = float(period_days)
     if not index.has_days:
         spacing = 365
     elif len(index) > 1:
         spacing = float(np.quantile(np.diff(index.days)[-60:], 0.9, method="higher"))
-    between = np.diff(sorted({day.toordinal() for day in deliveries}))[-5:]
-    if len(between) > 1:
-        spacing = max(spacing, float(np.median(between)))
+    # A history that came as yearly files, all at once, promises nothing about the next file.
+    spacing = max(spacing, min(_spacing(deliveries), max(_spacing(loads), _MONTH_DAYS)))
     return max(_MIN_ALLOWED_DAYS, math.ceil(1.25 * spacing) + 1)
+
+
+def _spacing(days: Sequence[date]) -> float:
+    between = np.diff(sorted({day.toordinal() for day in days}))[-5:]
+    return float(np.median(between)) if len(between) > 1 else 0
 
 
 def freshness(newest: date, checked_on: date, allowed_days: int) -> Freshness:
@@ -53,8 +63,8 @@ def freshness(newest: date, checked_on: date, allowed_days: int) -> Freshness:
     return Freshness(newest, checked_on, age, allowed_days, age > allowed_days)
 
 
-def present_findings(fresh: Freshness, quality: Quality) -> Iterator[Finding]:
-    """What is wrong right now, and leaves no trace in the decisions once it is put right."""
+def present_findings(fresh: Freshness, quality: Quality, span: Span) -> Iterator[Finding]:
+    """What is wrong with `span` right now, and leaves no trace once it is put right."""
     if fresh.is_stale:
         summary = (
             f"The feed is stale: its newest decision is from {day_name(fresh.newest, True)}, "
@@ -63,6 +73,8 @@ def present_findings(fresh: Freshness, quality: Quality) -> Iterator[Finding]:
         first_seen = fresh.newest + timedelta(days=fresh.allowed_days + 1)
         yield data_finding("stale_feed", first_seen, fresh.newest + ONE_DAY, summary)
     for failure in quality.failures:
+        if not _may_bear_on(span, failure.snapshot, quality):
+            continue
         summary = f"The snapshot {failure.snapshot} was set aside, so its decisions are missing."
         day = fresh.checked_on
         yield data_finding("set_aside", day, day, summary, attribute=failure.snapshot)
@@ -74,28 +86,47 @@ def present_findings(fresh: Freshness, quality: Quality) -> Iterator[Finding]:
         yield data_finding("omitted_rows", fresh.checked_on, fresh.checked_on, summary)
 
 
-def missing_days(index: DayIndex, volume: Floats) -> Iterator[Finding]:
+def _may_bear_on(span: Span, name: str, quality: Quality) -> bool:
+    """False only where the date in a snapshot's name puts a loaded one between it and `span`."""
+    named = date_in_name(name)
+    if named is None:
+        return True
+    loaded = quality.snapshots[quality.snapshots["state"] == "loaded"]
+    firsts, lasts = (
+        pd.to_datetime(loaded[end]).dropna().dt.date for end in ("first_day", "last_day")
+    )
+    is_later = any(span.last < last < named for last in lasts)
+    return not (is_later or any(named < first < span.first for first in firsts))
+
+
+def missing_days(index: DayIndex, volume: Floats) -> Iterator[Signal]:
     """Days without applications where the weeks before had plenty. Close gaps are one finding."""
     if not index.has_days:
         return
-    by_day = np.zeros(index.days[-1] - index.days[0] + 1)
-    by_day[index.days - index.days[0]] = volume
+    by_day = _by_day(index, volume)
     after_gaps = [n for n in np.flatnonzero(index.gaps > 1) if _is_hole(index, by_day, int(n))]
     is_apart = np.diff(index.days[after_gaps]) > _STEADY_DAYS
     for run in np.split(after_gaps, np.flatnonzero(is_apart) + 1) if after_gaps else ():
         span = Span(index.date(run[0] - 1) + ONE_DAY, index.date(run[-1]) - ONE_DAY)
         days = f"on {day_name(span.first, True)}" if span.days == 1 else during(span, True)
         steady = index.first_where(index.days > index.days[run[-1]] + _STEADY_DAYS, run[-1])
-        yield data_finding(
+        yield Signal(
             "missing_days",
-            index.date(run[0]),
-            span.first,
+            int(run[0]),
+            int(run[0]),
+            steady,
             f"No applications were received {'on some days ' * (len(run) > 1)}{days}, "
             "although the feed usually has some.",
-            resolved_on=index.date_of(steady),
-            resolution="The feed has since run for four weeks without a gap. "
+            "The feed has since run for four weeks without a gap. "
             "The missing days are still left out of every figure.",
+            since=span.first,
         )
+
+
+def _by_day(index: DayIndex, volume: Floats) -> Floats:
+    by_day = np.zeros(index.days[-1] - index.days[0] + 1)
+    by_day[index.days - index.days[0]] = volume
+    return by_day
 
 
 def _is_hole(index: DayIndex, by_day: Floats, night: int) -> bool:
@@ -142,50 +173,44 @@ def _holidays(first_year: int, last_year: int) -> Days:
     )
 
 
-def volume_jumps(index: DayIndex, volume: Floats) -> Iterator[Finding]:
-    """Volume far from that of the same weekdays in the eight weeks before."""
-    is_holiday = _is_holiday(index.days) & (index.gaps < 7) & index.has_days
-    series = pd.Series(volume).mask(is_holiday)
-    alike = series.groupby(np.where(index.is_batch, 7, index.days % 7))
-    usual = alike.transform(lambda own: own.shift().rolling(8, min_periods=2).median()).to_numpy()
-    is_known = np.isfinite(usual) & ~is_holiday
-    usual = np.where(is_known, usual, 0)
-    firsts = np.array([index.all, np.maximum(index.all - 2, 0), index.back(index.all, 7)])
-    actual, expected = (
-        sums[1:] - sums[firsts] for sums in (prefix_sums(volume * is_known), prefix_sums(usual))
-    )
-    ratios = (actual + 1) / (expected + 1)
-    is_sure = 2 * np.abs(np.sqrt(actual) - np.sqrt(expected)) >= _VOLUME_Z
-    # A peak that comes at every month's end is usual, so a jump must outdo the recent ones.
-    is_record = volume > 1.5 * series.shift().rolling(45, min_periods=1).max().to_numpy()
-    swing = np.log2(ratios[2])
-    earlier = pd.Series(swing).shift(7).rolling(70, min_periods=1)
-    is_new = ~(swing < earlier.max() + 0.5) | ~(swing > earlier.min() - 0.5)
-    # A quiet day or two may be holidays that no calendar here knows.
-    busiest = pd.Series(usual).rolling(7, min_periods=1).max().to_numpy()
-    is_long = (expected > 2.3 * busiest) | (index.gaps >= 7)
-    is_odd = is_sure & np.array(
-        [
-            (ratios[0] >= 3) & is_record,
-            (ratios[1] <= 0.25) & is_long[1],
-            (np.abs(swing) >= 1) & is_long[2] & (is_new.to_numpy() | index.is_batch),
-        ]
-    )
-    is_usual = ~is_odd.any(0) & (~is_sure[2] | (np.abs(swing) < np.log2(1.5)))
-    night = index.first_where(is_odd.any(0), -1)
-    while night is not None:
-        window = int(is_odd[:, night].argmax())
-        first, ratio = int(firsts[window][night]), ratios[window, night]
-        first += int(is_known[first : night + 1].argmax())  # the others were not counted
-        steady = index.first_where(is_usual & (firsts[2] > night), night)
-        size = f"{ratio:.1f} times" if ratio > 1 else f"{ratio:.0%} of"
-        span = during(index.span(first, night + 1), index.has_days)
-        yield data_finding(
+def volume_moves(index: DayIndex, volume: Floats, alarms_per_year: float) -> Iterator[Signal]:
+    """A fall lasts until the volume is back. A rise leaves nobody out, and so settles in time."""
+    weeks, signals = _usual_weeks(index, volume), []
+    for move in moves(Volume(index, volume * (weeks > 0), weeks), alarms_per_year):
+        ratio, span = math.exp(move.size), index.span(move.first, move.night + 1)
+        if index.is_dated and not index.is_batch[move.first - 1 : move.first + 1].all():
+            span = Span(index.date(move.first - 1) + ONE_DAY, span.last)
+        size = f"{ratio:.1f} times" if ratio > 1 else f"{max(ratio, 0.01):.0%} of"
+        signal = Signal(
             "volume",
-            index.date(night),
-            index.date(first),
-            f"The number of applications {span} was {size} the usual.",
-            resolved_on=index.date_of(steady),
-            resolution="The number of applications is in line with the recent past again.",
+            move.first,
+            move.night,
+            move.recovered,
+            f"The number of applications {during(span, index.has_days)} was "
+            f"{'under ' * (ratio < 0.01)}{size} the usual.",
+            "The number of applications is back at its earlier level.",
+            size=ratio if ratio > 1 else -1 / ratio,
+            since=span.first,
         )
-        night = None if steady is None else index.first_where(is_odd.any(0), steady)
+        signals.append(signal.settled_after(index, _SETTLED_DAYS) if ratio > 1 else signal)
+    return without_habits(index, signals, should_pass=True)
+
+
+def _usual_weeks(index: DayIndex, volume: Floats) -> Floats:
+    """How much of a usual week's work falls on each night and the empty days before it.
+
+    Holidays count for nothing, and nor does the first night, which may stand for any time.
+    """
+    if not index.is_dated:
+        return np.ones(len(index))
+    by_day = _by_day(index, volume)
+    table = pd.DataFrame(np.append(by_day, np.zeros(-len(by_day) % 7)).reshape(-1, 7))
+    shares = table.div(table.sum(axis=1), axis=0).rolling(_WEEKS_OF_HABIT, min_periods=1).mean()
+    # Each week goes by those before it. The first two are only ever a baseline, so by themselves.
+    known = np.minimum(np.maximum(np.arange(len(shares)) - 1, 1), len(shares) - 1)
+    weights = shares.fillna(1 / 7).to_numpy()[known].ravel()[: len(by_day)]
+    days, places = index.days[0] + np.arange(len(by_day)), index.days - index.days[0]
+    # No holiday lasts a fortnight: the date of such a night stands for all the days before it.
+    is_off = _is_holiday(days) & (index.gaps[index.nights_of(days)] < 14)
+    total = prefix_sums(weights * ~is_off)[places + 1]
+    return np.where(is_off[places], 0, np.diff(total, prepend=total[0]))

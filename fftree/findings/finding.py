@@ -5,18 +5,22 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-# The `metric` of a `data` finding, and its label.
+Subject = tuple[str, str, str]  # track, attribute and group
+
+# The `metric` of a `data` finding, and its label. Their order settles ties within an event.
 DATA_CHECKS = {
     "stale_feed": "Stale feed",
     "set_aside": "Snapshot set aside",
     "omitted_rows": "Rows left out of an extract",
     "missing_days": "Missing days",
     "volume": "Jump in volume",
+    "approval_share": "Jump in the approval rate",
+    "unknown_share": "Growing Unknown share",
     "null_rate": "Empty values",
     "constant_column": "Constant column",
     "new_category": "New category",
     "vanished_category": "Vanished category",
-    "unknown_share": "Growing Unknown share",
+    "group_share": "Jump in a group's share",
 }
 
 
@@ -27,6 +31,8 @@ class Finding:
     `track` says which findings of a group could be the same episode. `severity` is the gap in
     `severity_metric`, turned so that more is worse. `sure_severity` is the least that it can be,
     less a step too small to matter: an acknowledgement lapses when that passes its own severity.
+    `parts` are the subjects of the signals that a `data` finding joins, the earliest first. They
+    are not stored.
     """
 
     kind: Literal["level", "change", "data"]
@@ -53,10 +59,15 @@ class Finding:
     severity_metric: str = ""
     severity: float = math.nan
     sure_severity: float = math.nan
+    parts: tuple[Subject, ...] = ()
 
     @property
-    def subject(self) -> tuple[str, str, str]:
+    def subject(self) -> Subject:
         return self.track, self.attribute, self.group
+
+    @property
+    def subjects(self) -> tuple[Subject, ...]:
+        return self.parts or (self.subject,)
 
 
 def data_finding(

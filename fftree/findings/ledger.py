@@ -15,7 +15,7 @@ from fftree.metrics.registry import DECISIONS
 from fftree.results.measurement import FINDINGS
 from fftree.results.schema import LABEL
 
-_REMOVED = "Corrected data or a changed configuration removed the evidence."
+_REMOVED = "Corrected data, a changed configuration or an upgrade removed the evidence."
 # Findings about the present moment, and why one is gone.
 _PRESENT = {
     "stale_feed": "New decisions have arrived.",
@@ -66,7 +66,7 @@ def reconcile(
     for is_match in tests:
         for at, finding in enumerate(findings):
             for entry in () if at in matches else unmatched.values():
-                if entry.finding.subject == finding.subject and is_match(entry.finding, finding):
+                if entry.finding.subject in finding.subjects and is_match(entry.finding, finding):
                     matches[at] = unmatched.pop(entry.id)
                     break
     taken, entries = {entry.id for entry in ledger}, []
@@ -82,7 +82,7 @@ def reconcile(
             )
             taken.add(entry.id)
     if recording:
-        entries += [_closed(entry, recording) for entry in unmatched.values()]
+        entries += [_closed(entry, recording, entries) for entry in unmatched.values()]
     return entries
 
 
@@ -128,7 +128,7 @@ def _overlaps(old: Finding, new: Finding) -> bool:
 def _new_id(finding: Finding, taken: Collection[str]) -> str:
     """Workspaces that hold the same decisions give a finding the same id."""
     seen = "" if finding.track in _PRESENT else finding.first_seen.isoformat()
-    texts = (json.dumps([*finding.subject, seen, attempt]) for attempt in count())
+    texts = (json.dumps([*finding.subjects[0], seen, attempt]) for attempt in count())
     ids = ("F" + hashlib.sha256(text.encode()).hexdigest()[:9] for text in texts)
     return next(each for each in ids if each not in taken)
 
@@ -150,13 +150,15 @@ def _has_worsened(finding: Finding, noted: Acknowledgement) -> bool:
     return is_worse and not finding.resolved_on
 
 
-def _closed(entry: LedgerEntry, recording: Recording) -> LedgerEntry:
-    if entry.finding.resolved_on:
+def _closed(entry: LedgerEntry, recording: Recording, found: Sequence[LedgerEntry]) -> LedgerEntry:
+    old = entry.finding
+    if old.resolved_on:
         return entry
-    reason = _PRESENT.get(entry.finding.track, _REMOVED)
-    return replace(
-        entry, finding=replace(entry.finding, resolved_on=recording.as_of, resolution=reason)
-    )
+    reason = _PRESENT.get(old.track, _REMOVED)
+    for other in found:
+        if old.subject in other.finding.parts and _overlaps(old, other.finding):
+            reason = f"It is now part of finding {other.id}."
+    return replace(entry, finding=replace(old, resolved_on=recording.as_of, resolution=reason))
 
 
 def _precedence(finding: Finding, references: Mapping[str, str]) -> tuple[object, ...]:

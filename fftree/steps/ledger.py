@@ -67,6 +67,8 @@ def _write(warehouse: Warehouse, entries: Sequence[LedgerEntry]) -> None:
         | {"id": entry.id, "reported_at": entry.reported_at, "opened_in": entry.opened_in}
         for entry in entries
     ]
+    for line in lines:
+        del line["parts"]
     lapsed = {
         entry.id: entry.acknowledgement.lapsed_on
         for entry in entries

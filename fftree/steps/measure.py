@@ -64,10 +64,11 @@ def measure(context: RunContext) -> Measurement:
 
     # A filter's newest decision says nothing about the feed.
     freshness = _freshness(context, index, last if scope.where else history.newest)
+    at_stake = Span(date.min, date.max) if scope.records else scope.span
     found = [
         *gap_findings(inputs, analyses if inputs.summaries else ()),
         *_data_findings(context, daily),
-        *feed.present_findings(freshness, history.quality()),
+        *feed.present_findings(freshness, history.quality(), at_stake),
     ]
     given = VerdictInputs(
         registry=registry,
@@ -131,10 +132,10 @@ def _year_to(history: History, last: date) -> Span:
     return Span(max(year.first, history.span.first), year.last)
 
 
-def _deliveries(history: History) -> list[date]:
-    """The newest decision's day in each snapshot that was loaded and not withdrawn."""
+def _deliveries(history: History, day: str = "last_day") -> list[date]:
+    """The newest decision's day, or another, of each snapshot that was loaded and not withdrawn."""
     snapshots = history.quality().snapshots
-    days = snapshots["last_day"][snapshots["state"].isin(["loaded", "replaced"])]
+    days = snapshots[day][snapshots["state"].isin(["loaded", "replaced"])]
     return list(pd.to_datetime(days).dropna().dt.date)
 
 
@@ -143,7 +144,8 @@ def _freshness(context: RunContext, index: DayIndex, newest: date) -> Freshness:
     allowed = config.source.stale_after_days
     if allowed is None:
         so_far = [day for day in _deliveries(history) if day <= history.as_of]
-        allowed = feed.usual_allowance(index, so_far, period_of(newest, config.period).days)
+        loads = _deliveries(history, "loaded_at")
+        allowed = feed.usual_allowance(index, so_far, loads, period_of(newest, config.period).days)
     # A feed is not late for days that have yet to come.
     checked_on = date.today() if context.scope.records else min(history.as_of, date.today())
     return feed.freshness(_end_of(history, newest), checked_on, allowed)

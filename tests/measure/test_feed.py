@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from fftree.findings import feed
+from fftree.findings.events import events
 from fftree.stats.days import DayIndex, as_days
 
 DAYS = pd.date_range("2023-01-01", "2024-12-31")
@@ -36,7 +37,8 @@ def findings(shape, per_day):
     rng = np.random.default_rng(0)
     volume = rng.poisson(per_day * np.asarray(shape) * rng.lognormal(0, 0.1, len(DAYS)))
     nights, volume = DayIndex(as_days(DAYS[volume > 0])), volume[volume > 0].astype(float)
-    return [*feed.missing_days(nights, volume), *feed.volume_jumps(nights, volume)]
+    signals = [*feed.missing_days(nights, volume), *feed.volume_moves(nights, volume, 0.01)]
+    return events(nights, signals)
 
 
 @pytest.mark.parametrize("per_day", [3, 60, 30_000])

@@ -137,19 +137,22 @@ def test_each_fault_in_the_data_is_one_finding_that_names_it(loaded, daily):
     frame.loc[(day >= "2025-03-01") & is_some, "score"] = np.nan
     frame.loc[(day >= "2025-03-10") & (frame["purpose"] == "car"), "purpose"] = "boat"
     frame.loc[(day >= "2025-04-01") & is_some, "race"] = None
-    frame.loc[day >= "2025-04-15", "income"] = 0
+    frame.loc[day >= "2025-04-20", "income"] = 0
     frame = frame[~day.between("2025-02-10", "2025-02-13")]
     monitor = loaded(frame, columns={"features": ["score", "purpose", "income"]})
     findings = monitor.measure().findings
     assert sorted(findings[["metric", "attribute", "group", "since", "state"]].values.tolist()) == [
-        ["constant_column", "income", "", "2025-04-15", "open"],
+        ["constant_column", "income", "", "2025-04-20", "open"],
         ["missing_days", "", "", "2025-02-10", "resolved"],
         ["new_category", "purpose", "boat", "2025-03-10", "open"],
         ["null_rate", "score", "", "2025-03-01", "open"],
         ["unknown_share", "race", "", "2025-04-01", "open"],
-        ["vanished_category", "purpose", "car", "2025-03-10", "open"],
         ["volume", "", "", "2025-04-10", "resolved"],
     ]
+    assert findings.query("attribute == 'purpose'")["summary"].item() == (
+        "The category “boat” first appeared in purpose on 10 March 2025. "
+        "The category “car” was absent from purpose from 10 March 2025 to 30 April 2025."
+    )
 
 
 def test_weekends_and_holidays_are_not_missing_days(loaded, daily):
