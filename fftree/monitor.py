@@ -183,7 +183,8 @@ class Monitor:
         explanation: Explanation | FailedStep | None = None,
         drift: Drift | FailedStep | None = None,
     ) -> tuple[Measurement, Publication]:
-        warm_up()
+        if drift is None:
+            warm_up()
         from fftree.steps.pipeline import analyse
         from fftree.steps.publish import publish
 

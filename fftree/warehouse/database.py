@@ -173,3 +173,7 @@ class Database:
         except duckdb.Error as error:
             error.add_note(f"The warehouse could not {action}.")
             raise
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # what DuckDB makes of Ctrl-C
+                raise KeyboardInterrupt from None
+            raise

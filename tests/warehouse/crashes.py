@@ -29,7 +29,8 @@ def run(folder, drift):
     monitor = Monitor(lender.config)
     with monitor.turn():
         failures = monitor.ingest().failures
-        monitor.publish(drift=drift)
+        for failure in monitor.publish(drift=drift).failures:
+            raise failure.error
     latest = folder / "workspace" / "reports" / "latest"
     tables = [pd.read_csv(latest / f"{name}.csv") for name in ("metrics", "findings", "causes")]
     published = [table.drop(columns="reported_at", errors="ignore").to_csv() for table in tables]
