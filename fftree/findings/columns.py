@@ -8,7 +8,7 @@ import numpy as np
 
 from fftree.config.data import UNKNOWN
 from fftree.findings.events import Signal, without_habits
-from fftree.findings.moves import MIN_HISTORY_DAYS, GroupShare, MissingShare, Share, moves
+from fftree.findings.moves import GroupShare, MissingShare, Share, moves
 from fftree.findings.profile import ColumnHistory
 from fftree.metrics.window_stats import Attribute
 from fftree.privacy import SMALL_CELL
@@ -23,6 +23,7 @@ _NULL_RISE, _UNKNOWN_RISE = 0.10, 0.05
 _MIN_CONSTANT_ROWS = 100
 _MIN_ONE_SIDED_ROWS = 500  # a lender that denies 1% starts with so many approvals once in 150
 _VARIED_NIGHTS = 28
+_MIN_HISTORY_DAYS = 14
 _LEARNING_DAYS = 56  # long enough to see a monthly code change once
 _RARE_SHARE = 0.025  # categories under this are all alike to a column's habits
 _SEASON_DAYS = 91
@@ -81,11 +82,12 @@ def _moved(
     series: Share, alarms: Floats | float, check: str, what: str, whole: str = "decisions"
 ) -> Iterator[Signal]:
     index = series.index
-    for first, night, recovered, counts, _ in moves(series, alarms):
+    for first, night, recovered, counts, size in moves(series, alarms):
         span = capitalised(during(index.span(first, night + 1), index.has_days))
         now, before = _percent(*map(float, counts[:2])), _percent(*map(float, counts[2:]))
         summary = f"{span}, {what} {now} of {whole}, against {before} before."
-        yield Signal(check, first, night, recovered, summary, "The share is back to what it was.")
+        reason = "The share is back to what it was."
+        yield Signal(check, first, night, recovered, summary, reason, size=size)
 
 
 def _percent(hits: float, rows: float) -> str:
@@ -195,7 +197,7 @@ def _appearance(
 ) -> tuple[int, int, float] | None:
     """A new category's first night, the night that showed it to be new, and its share."""
     first = int(counts.nonzero()[0][0])
-    if index.days[first] - index.days[0] < MIN_HISTORY_DAYS:
+    if index.days[first] - index.days[0] < _MIN_HISTORY_DAYS:
         return None
     seen = counts.cumsum()
     share = seen / np.maximum(all_rows[1:] - all_rows[first], 1)

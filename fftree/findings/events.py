@@ -83,7 +83,9 @@ def without_habits(
 def events(index: DayIndex, signals: Sequence[Signal]) -> list[Finding]:
     """Signals join in the order in which they showed, so that no later night changes an id."""
     checks, found = list(DATA_CHECKS), list[list[Signal]]()
-    for signal in sorted(signals, key=lambda each: (each.night, checks.index(each.check))):
+    # Where one group's share falls and another's rises, the fall is the news.
+    order = sorted(signals, key=lambda each: (each.night, checks.index(each.check), each.size > 0))
+    for signal in order:
         event = next((each for each in found if _belongs(index, signal, each)), None)
         if event is None:
             found.append([signal])

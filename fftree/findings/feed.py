@@ -16,7 +16,7 @@ from pandas.tseries.holiday import (
 
 from fftree.findings.events import Signal, without_habits
 from fftree.findings.finding import Finding, data_finding
-from fftree.findings.moves import Volume, moves
+from fftree.findings.moves import SETTLED_DAYS, Volume, moves
 from fftree.periods import ONE_DAY, Span
 from fftree.results.loading import Quality
 from fftree.results.measurement import Freshness
@@ -33,7 +33,6 @@ _HOLIDAY_DAYS = 2  # a lender that closes at weekends may close this long for a 
 _TRICKLE = 0.1  # of the busiest weekday: a day with less counts as closed
 _STEADY_DAYS = 28
 _WEEKS_OF_HABIT = 26  # from which each weekday's share of a week is learnt
-_SETTLED_DAYS = 90
 
 
 def usual_allowance(
@@ -131,8 +130,10 @@ def _by_day(index: DayIndex, volume: Floats) -> Floats:
 
 def _is_hole(index: DayIndex, by_day: Floats, night: int) -> bool:
     gap = int(index.gaps[night])
-    if night > 3 and index.is_batch[night - 3 : night].all():
-        return bool(gap > 1.6 * index.gaps[night - 3 : night].max())
+    before = index.gaps[max(night - 3, 1) : night]
+    if len(before) == 3 and before.min() >= 7:  # a date stands for a week or more
+        dated = by_day[index.days[night - 3 : night] - index.days[0]]
+        return bool(gap > 1.6 * before.max() and dated.min() >= _MIN_MISSING_ROWS)
     start = int(index.days[night] - index.days[0]) - gap + 1
     weeks = min(start // 7, 5)
     if weeks < 2:
@@ -144,7 +145,7 @@ def _is_hole(index: DayIndex, by_day: Floats, night: int) -> bool:
     may_be_holiday = usual.min() < closed and (expected >= closed).sum() <= _HOLIDAY_DAYS
     if expected.sum() < _MIN_MISSING_ROWS or (may_be_holiday and gap <= 7):
         return False
-    # No holiday lasts a fortnight, and one date of a weekly feed stands for its whole week.
+    # No holiday lasts a fortnight.
     is_holiday = _is_holiday(index.days[night - 1] + np.arange(1, gap)) & (gap < 14)
     return bool(expected[~is_holiday & (expected >= closed)].sum() >= _MIN_MISSING_ROWS)
 
@@ -175,7 +176,7 @@ def _holidays(first_year: int, last_year: int) -> Days:
 
 def volume_moves(index: DayIndex, volume: Floats, alarms_per_year: float) -> Iterator[Signal]:
     """A fall lasts until the volume is back. A rise leaves nobody out, and so settles in time."""
-    weeks, signals = _usual_weeks(index, volume), []
+    weeks, signals, rising_until = _usual_weeks(index, volume), [], 0
     for move in moves(Volume(index, volume * (weeks > 0), weeks), alarms_per_year):
         ratio, span = math.exp(move.size), index.span(move.first, move.night + 1)
         if index.is_dated and not index.is_batch[move.first - 1 : move.first + 1].all():
@@ -192,7 +193,11 @@ def volume_moves(index: DayIndex, volume: Floats, alarms_per_year: float) -> Ite
             size=ratio if ratio > 1 else -1 / ratio,
             since=span.first,
         )
-        signals.append(signal.settled_after(index, _SETTLED_DAYS) if ratio > 1 else signal)
+        if ratio < 1:
+            signals.append(signal)
+        elif move.night >= rising_until:  # a launch that keeps growing is one rise
+            signals.append(signal.settled_after(index, SETTLED_DAYS))
+            rising_until = signals[-1].resolved or len(index)
     return without_habits(index, signals, should_pass=True)
 
 

@@ -21,9 +21,8 @@ from fftree.stats.arrays import Flags, Floats, Indices, ignore_fp_errors, prefix
 from fftree.stats.days import DayIndex
 from fftree.stats.estimates import MIN_GROUP, Counts
 
-MIN_HISTORY_DAYS = 14  # each weekday twice
-
 # By judgement; tests/measure/test_feed.py has the healthy feeds that they must let pass.
+SETTLED_DAYS = 90
 _SWING_DAYS = 365  # every season once
 _PRIOR_WINDOWS = 8  # degrees of freedom before a series has a past: t is then about 1.7 times z
 _RECOVERY_DAYS = np.array([[7], [28], [91]])
@@ -49,6 +48,8 @@ class Share:
     rows: Floats
     windows: ClassVar[Indices] = np.array([[1], [7], [28], [91]])
     baseline_days: ClassVar[int] = 365
+    min_history_days: ClassVar[int] = 7
+    do_rises_settle: ClassVar[bool] = False  # into the usual level, after SETTLED_DAYS
 
     def size(self, counts: Counts) -> Floats:
         now, before = counts.hits / counts.n, counts.other_hits / counts.other_n
@@ -86,6 +87,7 @@ class MissingShare(Share):
     """A share that matters only where it rises, by `rise` or on a single day by 25 points."""
 
     rise: float
+    min_history_days: ClassVar[int] = 1
 
     def size(self, counts: Counts) -> Floats:
         return counts.hits / counts.n - counts.other_hits / counts.other_n
@@ -101,6 +103,8 @@ class Volume(Share):
 
     windows: ClassVar[Indices] = np.array([[1], [3], [7], [28]])
     baseline_days: ClassVar[int] = 35  # short enough to follow seasons and growth
+    min_history_days: ClassVar[int] = 14  # from which the weekdays' weights are first learnt
+    do_rises_settle: ClassVar[bool] = True
 
     def size(self, counts: Counts) -> Floats:
         return np.log(counts.hits / counts.n * counts.other_n / counts.other_hits)
@@ -127,21 +131,34 @@ class Volume(Share):
 
 
 def moves(series: Share, alarms_per_year: Floats | float) -> Iterator[Move]:
-    return _moves(series, alarms_per_year, 0, len(series.index), 0)
+    return _moves(series, alarms_per_year, 0, len(series.index))
 
 
-def _moves(
-    series: Share, alarms_per_year: Floats | float, after: int, stop: int, direction: float
-) -> Iterator[Move]:
-    """Those that show between two nights, and with a `direction` only those that go that way."""
-    nights = series.index.all
-    while move := _first_move(series, alarms_per_year, after, stop, direction):
+def _moves(series: Share, alarms_per_year: Floats | float, after: int, stop: int) -> Iterator[Move]:
+    """Those that show between two nights."""
+    index = series.index
+    while move := _first_move(series, alarms_per_year, after, stop):
+        settled = len(index)
+        if series.do_rises_settle and move.size > 0:
+            settled = int(np.searchsorted(index.days, index.days[move.night] + SETTLED_DAYS))
+        if (move.recovered or 0) > settled:
+            move = move._replace(recovered=None)
         yield move
-        after = stop if move.recovered is None else move.recovered
+        after = move.recovered or stop
         # An open move must not hide a further one, which is judged against the new level.
-        inside = _only(series, nights >= move.first)
-        yield from _moves(inside, alarms_per_year, move.night, min(after, stop), move.size)
-        series = _only(series, (nights < move.first) | (nights > after))
+        inside = _only(series, index.all >= move.first)
+        for further in _moves(inside, alarms_per_year, move.night, min(after, stop)):
+            if further.night >= settled or not _is_return(series, further, move):
+                ends = filter(None, (further.recovered, move.recovered))
+                yield further._replace(recovered=min(ends, default=None))
+        series = _only(series, (index.all < move.first) | (index.all > after))
+
+
+@ignore_fp_errors
+def _is_return(series: Share, further: Move, move: Move) -> bool:
+    """Whether `further` goes back so far that what is left of `move` would be no move."""
+    left = series.size(Counts(*further.counts[:2], *move.counts[2:])) * np.sign(move.size)
+    return bool(further.size * move.size < 0 and left < series.smallest(move.counts, False))
 
 
 def _only(series: Share, is_kept: Flags) -> Share:
@@ -150,7 +167,7 @@ def _only(series: Share, is_kept: Flags) -> Share:
 
 @ignore_fp_errors
 def _first_move(
-    series: Share, alarms_per_year: Floats | float, after: int, stop: int, direction: float
+    series: Share, alarms_per_year: Floats | float, after: int, stop: int
 ) -> Move | None:
     index, windows = series.index, series.windows
     if after + 1 >= stop:
@@ -159,8 +176,8 @@ def _first_move(
     counts = _against_before(series, firsts, index.all + 1)
     size, start = series.size(counts), (series.rows > 0).argmax()
     is_testable = series.has_enough(counts)
-    is_move = is_testable & (index.days[firsts] - index.days[start] >= MIN_HISTORY_DAYS)
-    is_move &= (index.all > after) & (index.all < stop) & ~(size * direction < 0)
+    is_move = is_testable & (index.days[firsts] - index.days[start] >= series.min_history_days)
+    is_move &= (index.all > after) & (index.all < stop)
     is_move &= np.abs(size) >= series.smallest(counts, (windows == 1) & (index.gaps < 7))
     if not is_move.any():
         return None

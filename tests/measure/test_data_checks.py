@@ -126,6 +126,18 @@ def test_an_open_fall_hides_no_further_fall():
     ]
 
 
+@pytest.mark.parametrize("falls_to", [100, 10])
+def test_a_rise_settles_and_hides_no_later_fall(falls_to):
+    rise, fall = found(volume=step(step(10, 1000, 100), falls_to))
+    assert (rise.since, rise.resolved_on) == (on(100), on(190))
+    assert (fall.since, fall.resolved_on) == (on(FAULT), None)
+
+
+def test_a_fault_in_a_historys_second_week_is_found_at_once():
+    (finding,) = found(approval=step(0.7, 1, 10))
+    assert finding.first_seen == on(10)
+
+
 def test_short_dips_that_are_a_habit_excuse_no_lasting_fall():
     dips = np.where((DAY > 60) & (DAY % 120 < 4), 0.1, 1)
     first, last = found(volume=200 * dips * step(1, 0.1))

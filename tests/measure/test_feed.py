@@ -28,6 +28,9 @@ HEALTHY = {
     "closed between the years": OFFICE * ~IS_YEAR_END,
     "quiet between the years": OFFICE * np.where(IS_YEAR_END, 0.3, 1),
     "busy at each month's end": OFFICE * np.where(DAYS.days_in_month - DAYS.day < 4, 2, 1),
+    "dated by the fortnight": 14.0 * (np.arange(len(DAYS)) % 14 == 3),
+    "dated twice a month": 15.0 * DAYS.day.isin([1, 15]),
+    "dated by the month": 30.0 * DAYS.is_month_start,
     "seasons": EVERY_DAY * np.exp(0.5 * np.sin(DAYS.dayofyear / 58)),
     "growth": EVERY_DAY * np.exp(np.linspace(-1, 1, len(DAYS))),
 }
