@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fftree.metrics.definition import Disparity
+from fftree.stats.estimates import Estimate
 
 
 class Size(NamedTuple):
@@ -17,6 +18,13 @@ class Size(NamedTuple):
     high: float
     rows: float
     affected: float
+
+    @classmethod
+    def of(
+        cls, metric: Disparity, first: int, stop: int, gap: Estimate, rows: float, affected: float
+    ) -> "Size":
+        low, high = map(float, gap.interval())
+        return cls(metric, first, stop, float(gap.value), low, high, rows, affected)
 
 
 class Baseline(NamedTuple):
@@ -45,6 +53,13 @@ class Episode:
     size: Size
     recovery: Recovery | None
     baseline: Baseline | None = None
+    has_faded: bool = False  # a change that the nights after its alarm do not bear out
+
+    def touches(self, first: int, last: int) -> bool:
+        """Whether it was known by night `last`, and is about any night from `first` on."""
+        return self.first_seen <= last and (
+            self.is_open_on(last) or (self.recovery is not None and self.recovery.first > first)
+        )
 
     def is_open_on(self, night: int) -> bool:
         return self.first_seen <= night and (self.recovery is None or night < self.recovery.night)

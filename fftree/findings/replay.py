@@ -1,12 +1,13 @@
 """Level and change findings from the whole history, under one budget of false alarms.
 
-The budget is divided as Bonferroni would: between changes and levels, among the groups, and for
-levels among the tracks.
+The budget is divided as Bonferroni would: between changes and levels, among the groups, and among
+the tracks. A track's metrics show one gap in different units, so they count as one test.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,22 +15,25 @@ from fftree.findings import sentences
 from fftree.findings.changes import ChangeScan
 from fftree.findings.episode import Episode
 from fftree.findings.finding import Finding
+from fftree.findings.joining import joined, reopened
 from fftree.findings.levels import LevelScan, LevelWindow, Severity
+from fftree.findings.series import GapSeries, PooledSeries, RateSeries
+from fftree.findings.watched import Watched
 from fftree.metrics.definition import Disparity, Track
 from fftree.metrics.inputs import MetricInputs
 from fftree.metrics.registry import DECISIONS
 from fftree.metrics.threshold_test import bonferroni_z
 from fftree.metrics.window_stats import Attribute, WindowStats, count_comparisons
 from fftree.metrics.windows import InterimAnalysis
-from fftree.stats.arrays import Floats, Indices, ignore_fp_errors
-from fftree.stats.change_points import change_point, gap_step_z
+from fftree.stats.arrays import Floats, Indices
 from fftree.stats.days import DayIndex
-from fftree.stats.estimates import Z_95, Difference
+from fftree.stats.estimates import Z_95, Normal
 from fftree.stats.moments import CumulativeMoments
 from fftree.stats.sequential import Dispersion, repeated_critical_z, scan_critical_z
 
 # All by judgement; benchmarks/findings.py measures the false alarms and delays that they give.
-_CHANGE_SHARE, _LEVEL_SHARE = 0.5, 0.4  # of the budget; the rest is for the data checks
+# Of the budget, for changes in decisions, other changes and levels. The data checks get the rest.
+_DECISIONS_SHARE, _OTHER_CHANGES_SHARE, _LEVEL_SHARE = 0.5, 0.1, 0.3
 _FEWEST_SHARES = 8  # a false finding is slow to resolve, so a few groups do not spend all they may
 _SHORT_WINDOWS = (182, 91, 28)
 _LATEST_DAYS = 7  # too noisy to open or resolve on; it tells whether a gap has worsened
@@ -37,9 +41,40 @@ _LATEST_DAYS = 7  # too noisy to open or resolve on; it tells whether a gap has 
 # So it must be surely past most of the way there. With enough rows, that asks nothing more.
 _NIGHTLY_MARGIN, _MOST_OF_THE_WAY = 2.6, 0.75
 _LONG_RECOVERY, _SHORT_RECOVERY = 2.5, 3.5
-_CLEAR_STEP_Z = 4
 
-_Looks = tuple[Indices, list[LevelWindow]]  # the nights of the looks, and their windows
+
+@dataclass(frozen=True)
+class _Schedule:
+    """The looks at one attribute's metrics of a kind: nightly, monthly, or as outcomes mature.
+
+    Levels are tested in `windows` at each of `looks`. Changes are followed through `pieces`, which
+    do not overlap, and cover the nights from `firsts` up to `stops`.
+    """
+
+    index: DayIndex
+    looks: Indices
+    windows: list[LevelWindow]
+    firsts: Indices
+    stops: Indices
+    pieces: WindowStats
+
+    @cached_property
+    def piece_index(self) -> DayIndex:
+        return replace(self.index, days=self.index.days[self.stops - 1])
+
+    def series(self, metric: Disparity, group: int, other: int) -> GapSeries:
+        shared: dict[str, Any] = {"metric": metric, "group": group, "other": other}
+        shared |= {"index": self.piece_index, "firsts": self.firsts, "stops": self.stops}
+        if metric.estimator.of_counts:
+            return RateSeries(**shared, dispersion=self._dispersions[metric.mean.name])
+        each = metric.estimate(self.pieces, group, other)
+        assert isinstance(each, Normal)
+        return PooledSeries(**shared, each=each, rows=metric.pair(self.pieces, group, other).rows)
+
+    @cached_property
+    def _dispersions(self) -> dict[str, Dispersion]:
+        means = self.pieces.moments.items()
+        return {name: Dispersion(self.piece_index, CumulativeMoments(each)) for name, each in means}
 
 
 def gap_findings(inputs: MetricInputs, analyses: Sequence[InterimAnalysis] = ()) -> list[Finding]:
@@ -57,36 +92,59 @@ class _Replay:
         return self.inputs.daily.index
 
     def findings(self) -> Iterator[Finding]:
-        registry, attributes = self.inputs.registry, self.inputs.daily.attributes
-        changed = registry.disparities["adverse_impact_ratio"]
-        z_critical = scan_critical_z(_CHANGE_SHARE * self._allowance, self.index.gaps)
-        schedules = self._interim(self.analyses), self._interim(self._matured())
-        for attribute, trailing, *interim in zip(
-            attributes, self._trailing, *schedules, strict=True
-        ):
-            changes = ChangeScan(
-                changed,
-                self.index,
-                attribute.approvals,
-                attribute.reference,
-                z_critical,
-                self._least,
-            )
-            scans = _LevelScans(self.index, attribute, self._nightly(trailing), *interim)
+        monthly, matured = self._interim(self.analyses), self._interim(self._matured())
+        for at, trailing in enumerate(self._trailing):
+            attribute, nightly = trailing.attribute, self._nightly(trailing)
             for group in range(len(attribute.groups)):
                 found: dict[Track | None, list[Episode]] = {}
-                for track, scan in scans.of(group, self._tracks):
-                    falls = []
-                    if track == DECISIONS and group != attribute.reference:
-                        falls = list(changes.episodes(group))
-                    known = [*(fall for fall, _ in falls), *found.get(track.echoes, ())]
-                    found[track] = _joined(list(scan.episodes(known)), falls)
+                for track, metrics in self._tracks.items():
+                    # The user chose whom to compare with, so not every gap against them is one.
+                    if group == attribute.reference:
+                        metrics = [metric for metric in metrics if metric.judges_reference]
+                    if not metrics:
+                        continue
+                    schedule: _Schedule | None = nightly
+                    if not all(metric.is_nightly for metric in metrics):
+                        schedule = (matured if metrics[0].mean.awaits_outcomes else monthly)[at]
+                    if schedule is None:
+                        continue
+                    echoed = found.get(track.echoes, [])
+                    found[track], scan = self._episodes(schedule, metrics, group, echoed)
                     for episode in found[track]:
                         yield self._finding(attribute, episode, scan.severity(episode))
 
-    @property
-    def _least(self) -> float:
-        return self.inputs.registry.config.thresholds.adverse_impact_ratio_change
+    def _episodes(
+        self, schedule: _Schedule, metrics: list[Disparity], group: int, echoed: list[Episode]
+    ) -> tuple[list[Episode], LevelScan]:
+        """One group's episodes in one track. None is raised by the days of an `echoed` one."""
+        attribute, changes = schedule.pieces.attribute, []
+        series = [
+            schedule.series(metric, group, other)
+            for metric in metrics
+            for other in attribute.others(group)
+        ]
+        if group != attribute.reference and len(schedule.stops) > 1:
+            watched = [
+                Watched(each, side, each.metric.least_change, each)
+                for each in series
+                for side in each.metric.worse_sides
+            ]
+            changes = [
+                change
+                for change in ChangeScan(watched, self._bar(schedule, metrics[0].track)).changes()
+                if not any(e.touches(change.alarm_first, change.episode.first_seen) for e in echoed)
+            ]
+        scan = LevelScan(self.index, schedule.looks, schedule.windows, series)
+        levels = list(scan.episodes([*(change.episode for change in changes), *echoed]))
+        return reopened(self.index, joined(levels, changes)), scan
+
+    def _bar(self, schedule: _Schedule, track: Track) -> Floats:
+        """The z that a change needs at each of the schedule's pieces."""
+        share = _DECISIONS_SHARE
+        if track != DECISIONS:
+            share = _OTHER_CHANGES_SHARE / (len(self._tracks) - 1)
+        allowance = share * self._allowance[schedule.stops - 1]
+        return scan_critical_z(allowance, schedule.piece_index.gaps)
 
     @cached_property
     def _trailing(self) -> list[WindowStats]:
@@ -119,28 +177,41 @@ class _Replay:
             min(each.year.stop, end): each for each in self.analyses if each.month.first < end
         }
         return [
-            InterimAnalysis(year._replace(stop=stop), month._replace(stop=stop))
-            for stop, (year, month) in by_stop.items()
+            InterimAnalysis(year._replace(stop=stop), month._replace(stop=stop), is_final)
+            for stop, (year, month, is_final) in by_stop.items()
         ]
 
-    def _nightly(self, trailing: WindowStats) -> _Looks:
-        index = self.index
+    def _nightly(self, trailing: WindowStats) -> _Schedule:
+        index, attribute, stops = self.index, trailing.attribute, self.index.all + 1
         firsts = (index.back(index.all, days) for days in (*_SHORT_WINDOWS, _LATEST_DAYS))
-        shorter = [(first, trailing.attribute.over(first, index.all + 1)) for first in firsts]
+        shorter = [(first, attribute.over(first, stops)) for first in firsts]
         *windows, latest = self._windows(index.all, [(index.trailing, trailing), *shorter])
         never = np.full(len(index), np.inf)
-        return index.all, [*windows, latest._replace(z_margin=never, z_recovery=never)]
+        windows.append(latest._replace(z_margin=never, z_recovery=never))
+        nights = WindowStats(attribute, {k: each.nightly for k, each in attribute.daily.items()})
+        return _Schedule(index, index.all, windows, index.all, stops, nights)
 
-    def _interim(self, analyses: Sequence[InterimAnalysis]) -> list[_Looks]:
+    def _interim(self, analyses: Sequence[InterimAnalysis]) -> list[_Schedule | None]:
         """For each attribute."""
+        if not analyses:
+            return [None] * len(self._trailing)
         looks = np.array([each.year.stop - 1 for each in analyses], np.intp)
         lengths = [
             (np.array([window.first for window in windows]), self.inputs.over(windows))
-            for windows in zip(*analyses, strict=True)
+            for windows in ([each.year for each in analyses], [each.month for each in analyses])
         ]
+        months = [each.month for each in analyses if each.is_final] or [analyses[-1].month]
+        firsts, stops = np.array([month[:2] for month in months], np.intp).T
         return [
-            (looks, self._windows(looks, [(first, stats[at]) for first, stats in lengths]))
-            for at in range(len(self._trailing))
+            _Schedule(
+                self.index,
+                looks,
+                self._windows(looks, [(first, stats[at]) for first, stats in lengths]),
+                firsts,
+                stops,
+                pieces,
+            )
+            for at, pieces in enumerate(self.inputs.over(months))
         ]
 
     def _windows(
@@ -182,7 +253,7 @@ class _Replay:
             metric=size.metric.name,
             first_seen=index.date(episode.first_seen),
             since=index.date(episode.since),
-            summary=sentences.summary(index, attribute, episode, self._least),
+            summary=sentences.summary(index, attribute, episode),
             resolved_on=index.date(recovery.night) if recovery else None,
             until=index.date(recovery.first - 1) if recovery else None,
             resolution=sentences.resolution(index, episode),
@@ -200,84 +271,3 @@ class _Replay:
             severity=severity.estimate,
             sure_severity=severity.at_least - trivial_step,
         )
-
-
-@dataclass(frozen=True)
-class _LevelScans:
-    """One attribute's scans. A track is looked at as often as all its metrics can be."""
-
-    index: DayIndex
-    attribute: Attribute
-    nightly: _Looks
-    monthly: _Looks
-    matured: _Looks
-
-    def of(
-        self, group: int, tracks: dict[Track, list[Disparity]]
-    ) -> Iterator[tuple[Track, LevelScan]]:
-        others = self.attribute.others(group)
-        for track, metrics in tracks.items():
-            # The user chose whom to compare with, so not every gap against them is a finding.
-            if group == self.attribute.reference:
-                metrics = [metric for metric in metrics if metric.judges_reference]
-            if not metrics:
-                continue
-            if all(metric.is_nightly for metric in metrics):
-                dispersion = self._dispersions[metrics[0].mean.name]
-                noise = {
-                    other: np.where(
-                        self.index.is_batch, 1, np.sqrt(dispersion.of(group, other)[-1])
-                    )
-                    for other in others
-                }
-                onset = partial(_onset, self.index, dispersion.cumulative, metrics[0], group)
-                yield track, LevelScan(*self.nightly, metrics, group, noise, onset)
-            else:
-                looks, windows = self.matured if metrics[0].mean.awaits_outcomes else self.monthly
-                noise = dict.fromkeys(others, np.ones(len(looks)))
-                yield track, LevelScan(looks, windows, metrics, group, noise)
-
-    @cached_property
-    def _dispersions(self) -> dict[str, Dispersion]:
-        return {mean: Dispersion(self.index, each) for mean, each in self.attribute.daily.items()}
-
-
-@ignore_fp_errors
-def _onset(
-    index: DayIndex,
-    cumulative: CumulativeMoments,
-    metric: Disparity,
-    group: int,
-    other: int,
-    floor: int,
-    night: int,
-) -> int | None:
-    """The night, in the year up to `night`, on which a gap clearly stepped for the worse."""
-    oldest = max(floor, int(index.trailing[night]))
-    starts = np.arange(oldest + 1, night + 1)
-    before = cumulative.counter(oldest, starts)(group, other)
-    after = cumulative.counter(starts, night + 1)(group, other)
-    step = gap_step_z(after, before) * (-1 if metric.estimator.is_of_misses else 1)
-    is_valid = Difference(before).has_enough & Difference(after).has_enough
-    z = np.where(is_valid, np.maximum(metric.side(step) * step, 0), 0)
-    return int(starts[change_point(z**2 / 2)]) if (z >= _CLEAR_STEP_Z).any() else None
-
-
-def _joined(levels: list[Episode], falls: list[tuple[Episode, int]]) -> list[Episode]:
-    """Where a fall showed as a level first, both are one episode, open while either is."""
-    episodes = []
-    for fall, window_first in falls:
-        level = next(
-            (e for e in levels if e.is_open_on(fall.first_seen) and e.first_seen >= window_first),
-            None,
-        )
-        if level is None:
-            episodes.append(fall)
-            continue
-        levels = [each for each in levels if each is not level]
-        if fall.recovery and level.is_open_on(fall.recovery.night):
-            episodes.append(level)
-        else:
-            since = min(fall.since, level.first_seen)
-            episodes.append(replace(fall, first_seen=level.first_seen, since=since))
-    return sorted(episodes + levels, key=lambda episode: episode.first_seen)

@@ -3,39 +3,31 @@
 import math
 
 from fftree.findings.episode import Episode, Size
+from fftree.metrics.definition import Disparity
 from fftree.metrics.window_stats import Attribute
 from fftree.privacy import SMALL_CELL
 from fftree.stats.days import DayIndex
-from fftree.wording import about, applicants, day_name, during, sentence
+from fftree.wording import about, applicants, during, sentence
 
 
-def summary(index: DayIndex, attribute: Attribute, episode: Episode, least: float) -> str:
-    """`least` is the smallest fall that counts."""
-    size, baseline = episode.size, episode.baseline
+def summary(index: DayIndex, attribute: Attribute, episode: Episode) -> str:
+    size, baseline, metric = episode.size, episode.baseline, episode.size.metric
     who, whom = (
         applicants(attribute.name, attribute.groups[at]) for at in (episode.group, episode.other)
     )
-    affected = ""
+    words = f"{during(index.span(size.first, size.stop), index.has_days)}, {_gap(size, who, whom)}"
+    limit = _amount(metric, metric.threshold)
+    if baseline and math.isfinite(size.value):
+        words += f", {_from(metric, baseline.value, size.value)}"
+        if metric.side(size.value) * (size.value - metric.limit(metric.side(size.value))) > 0:
+            words += f" and past the threshold of {limit}"
+    elif math.isfinite(size.value):
+        words += f" (threshold {limit})"
     if size.affected >= SMALL_CELL:
-        affected = ": " + size.metric.track.affected.format(about(size.affected))
-    span = during(index.span(size.first, size.stop), index.has_days)
-    if baseline is None:
-        return sentence(f"{span}, {_gap(size, who, whom)}{affected}")
-    since = day_name(index.date(episode.since), index.has_days)
-    if size.value > baseline.value - least / 1.5 and not episode.recovery:
-        return sentence(
-            f"approvals of {who} fell against those of {whom} around {since}, and although the "
-            f"ratio since then is {size.value:.2f} against {baseline.value:.2f} before, "
-            "the data is too thin to confirm a recovery"
-        )
-    now = f"{size.value:.2f} times as often as {whom}, down from {baseline.value:.2f}"
-    if size.value < size.metric.threshold:
-        now += f" and past the threshold of {size.metric.threshold:.2f}"
-    if episode.recovery:
-        return sentence(f"{span}, {who} were approved {now}{affected}")
-    if affected and size.first > episode.since:
-        affected += " in the last 12 months"
-    return sentence(f"since {since}, {who} have been approved {now}{affected}")
+        words += ": " + metric.track.affected.format(about(size.affected))
+    if episode.has_faded and not episode.recovery:
+        words += ". The gap has been narrower since, but is not yet surely back where it was"
+    return sentence(words)
 
 
 def resolution(index: DayIndex, episode: Episode) -> str:
@@ -43,7 +35,7 @@ def resolution(index: DayIndex, episode: Episode) -> str:
         return ""
     span = during(index.span(episode.recovery.first, episode.recovery.night + 1), index.has_days)
     if episode.baseline:
-        return sentence(f"the ratio came back to its earlier level {span}")
+        return sentence(f"the gap came back to its earlier level {span}")
     return sentence(f"the gap was within its threshold {span}")
 
 
@@ -51,16 +43,24 @@ def _gap(size: Size, who: str, whom: str) -> str:
     metric, value = size.metric, size.value
     if math.isinf(value):
         return metric.sentence_if_infinite.format(who=who, whom=whom)
-
-    def amount(value: float, digits: int) -> str:
-        return {
-            "ratio": f"{value:.{digits}f}",
-            "points": f"{100 * abs(value):.1f} points",
-            "deviations": f"{abs(value):.{digits}f} standard deviations",
-        }.get(metric.unit, f"{abs(value):,.{digits}f}")
-
     # Two decimals could show a gap that is past its threshold as equal to it.
-    digits = 3 if abs(abs(value) - metric.threshold) < 0.005 else 2
-    way = "lower" if value < metric.parity else "higher"
-    words = metric.sentence.format(who=who, whom=whom, value=amount(value, digits), way=way)
-    return f"{words} (threshold {amount(metric.threshold, 2)})"
+    amount = _amount(metric, value, 3 if abs(abs(value) - metric.threshold) < 0.005 else 2)
+    return metric.sentence.format(who=who, whom=whom, value=amount, way=_way(metric, value))
+
+
+def _from(metric: Disparity, before: float, now: float) -> str:
+    if metric.unit == "ratio":
+        return f"{'down' if now < before else 'up'} from {before:.2f}"
+    return f"against {_amount(metric, before)} {_way(metric, before)} before"
+
+
+def _way(metric: Disparity, value: float) -> str:
+    return "lower" if value < metric.parity else "higher"
+
+
+def _amount(metric: Disparity, value: float, digits: int = 2) -> str:
+    return {
+        "ratio": f"{value:.{digits}f}",
+        "points": f"{100 * abs(value):.1f} points",
+        "deviations": f"{abs(value):.{digits}f} standard deviations",
+    }.get(metric.unit, f"{abs(value):,.{digits}f}")

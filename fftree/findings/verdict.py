@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -20,6 +21,15 @@ from fftree.wording import about, applicants, counted, listing, period_name, sen
 _MAX_NAMED = 3
 _REJECTED_SHARE = 0.01  # of applications: with more rejected, the rest may not stand for them
 _OUTCOME_DELAY = 183  # days past maturity: room for outcomes that are reported twice a year
+
+_FLAGGED = "a gap is past its threshold for {}, and is unlikely to be chance"
+_HIDDEN = "a gap for {} shows within segments, and is hidden when they are pooled"
+_IN_A_SEGMENT = "a gap for {} is past its threshold within at least one segment"
+_REFERENCE = "{}, chosen as a reference, fare worse than another group"
+_NOT_SURE_ENOUGH = (
+    "It is not yet a finding, which takes more evidence because it is tested again and again."
+)
+_REFERENCE_WHY = "For them, only a sure gap in approvals or denials is a finding."
 
 
 @dataclass(frozen=True)
@@ -68,11 +78,15 @@ def verdict(given: VerdictInputs) -> Verdict:
     period = period_name(given.period.first, given.registry.config.period)
 
     signs = [
-        *_about(flagged, "a gap is past its threshold for {}, and is unlikely to be chance"),
-        *_about(hidden, "a gap for {} shows within segments, and is hidden when they are pooled"),
-        *_about(in_segments, "a gap for {} is past its threshold within at least one segment"),
-        *_about(latest, f"in {period} alone, a gap for {{}} is past its threshold"),
-        *_about(references, "{}, chosen as a reference, fare worse than another group"),
+        said if given.is_audit else f"{said} {why}"
+        for table, template, why in (
+            (flagged, _FLAGGED, _NOT_SURE_ENOUGH),
+            (hidden, _HIDDEN, _NOT_SURE_ENOUGH),
+            (in_segments, _IN_A_SEGMENT, "A gap in one segment alone raises no finding."),
+            (latest, f"in {period} alone, a gap for {{}} is past its threshold", _NOT_SURE_ENOUGH),
+            (references, _REFERENCE, _REFERENCE_WHY),
+        )
+        for said in _about(table, template)
     ]
     faults = list(_faults(given, rows))
     doubts = [
@@ -82,17 +96,18 @@ def verdict(given: VerdictInputs) -> Verdict:
     reasons = (*signs, *faults, *doubts)
     # Findings alone notify and set the exit status, so they alone make a nightly run need review.
     named = (open_gaps, flagged, hidden, in_segments) if given.is_audit else (open_gaps,)
+    gap_verdict = partial(Verdict, reasons=reasons, has_gap=True, unconfirmed=tuple(signs))
     if any(map(len, named)):
         headline = sentence(f"results for {_names(*named)} need review")
-        return Verdict("review", "Needs review", headline, reasons, has_gap=True)
+        return gap_verdict("review", "Needs review", headline)
     if signs:
         names = _names(flagged, hidden, in_segments, latest, references)
         headline = (
             f"A gap for {names} is past its threshold. It needs a look, but is not a finding."
         )
         if faults:
-            return Verdict("not_measurable", "Check the data", headline, reasons, has_gap=True)
-        return Verdict("watch", "Gap past threshold", headline, reasons, has_gap=True)
+            return gap_verdict("not_measurable", "Check the data", headline)
+        return gap_verdict("watch", "Gap past threshold", headline)
     if faults:
         headline = (
             "There is no finding of a gap in the data at hand, but it cannot support an all-clear."
@@ -114,7 +129,7 @@ def _has_recovered(given: VerdictInputs, rows: pd.DataFrame) -> Flags:
         (finding.attribute, finding.group, metric.name)
         for finding in given.replayed
         if finding.kind != "data" and finding.resolved_on
-        if not finding.baseline_value < finding.threshold  # back to a gap that was there before
+        if not _was_there_before(given.registry, finding)
         for track, metrics in given.registry.tracks.items()
         if finding.track in (track.name, track.echoes and track.echoes.name)
         for metric in metrics
@@ -124,6 +139,12 @@ def _has_recovered(given: VerdictInputs, rows: pd.DataFrame) -> Flags:
     behind = (given.registry.behind(given.registry[name])[0].name for name in rows["metric"])
     keys = zip(rows["attribute"], rows["group"], behind, strict=True)
     return np.array([key in recovered for key in keys], np.bool_)
+
+
+def _was_there_before(registry: Registry, finding: Finding) -> bool:
+    """Whether a change has gone back to a gap that is itself past the threshold."""
+    side = registry.disparities[finding.metric].side(finding.threshold)
+    return bool(side * (finding.baseline_value - finding.threshold) > 0)
 
 
 def _questions(registry: Registry, table: pd.DataFrame) -> pd.DataFrame:

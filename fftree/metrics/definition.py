@@ -122,6 +122,15 @@ class Disparity(GapMetric):
     sentence_if_infinite: str = "{who} had such cases while no {whom} had any"
     undefined: str = ""  # why it may have no value although both groups have rows
     judges_reference: bool = False  # it can raise a finding for the reference group too
+    change: float | None = None  # the least that is a finding: by default half the way to threshold
+
+    @property
+    def least_change(self) -> float:
+        return self.change or abs(self.threshold - self.parity) / 2
+
+    @property
+    def worse_sides(self) -> list[int]:
+        return {"lower": [-1], "higher": [1], "either": [-1, 1]}[self.worse]
 
     def limit(self, side: Floats | float) -> Floats:
         """The threshold in the metric's own unit, on the worse side of parity."""
@@ -129,7 +138,7 @@ class Disparity(GapMetric):
 
     @property
     def is_nightly(self) -> bool:
-        return self.mean.daily is not None and self.estimator.needs == "moments"
+        return self.mean.daily is not None and self.estimator.of_counts is not None
 
 
 @dataclass(frozen=True, kw_only=True)

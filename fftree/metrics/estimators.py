@@ -87,6 +87,7 @@ class Estimator:
     affected: Callable[[GroupPair, Floats], Floats] = _every_row  # the people behind a value
     needs: Literal["moments", "fits", "segments"] = "moments"  # the part of WindowStats it reads
     is_of_misses: bool = False  # it falls as the group's rate rises
+    of_counts: Callable[[Counts], Estimate] | None = None  # where two rates are all that it needs
 
 
 @ignore_fp_errors
@@ -141,13 +142,17 @@ def _firmest_within(pair: GroupPair) -> Normal:
     return Normal(estimate, error, rows, is_log=True)
 
 
-RATE_DIFFERENCE = Estimator(
-    "points", lambda pair: Difference(pair.counts), _short_of_the_others_rate
-)
-RATE_RATIO = Estimator("ratio", lambda pair: Ratio(pair.counts), _short_of_the_others_rate)
-MISS_RATIO = Estimator(
-    "ratio", lambda pair: Ratio(pair.counts.misses()), _short_of_the_others_rate, is_of_misses=True
-)
+def _of_rates(
+    unit: Unit, of: Callable[[Counts], Estimate], is_of_misses: bool = False
+) -> Estimator:
+    return Estimator(
+        unit, lambda pair: of(pair.counts), _short_of_the_others_rate, "moments", is_of_misses, of
+    )
+
+
+RATE_DIFFERENCE = _of_rates("points", Difference)
+RATE_RATIO = _of_rates("ratio", Ratio)
+MISS_RATIO = _of_rates("ratio", lambda counts: Ratio(counts.misses()), is_of_misses=True)
 SHORTFALL = Estimator(
     "people", lambda pair: Shortfall(Difference(pair.counts), pair.rows), is_of_misses=True
 )

@@ -61,6 +61,7 @@ def decisions(config: MonitorConfig) -> Iterator[Disparity | Restatement]:
         sentence="{who} were approved {value} times as often as {whom}",
         undefined="Nobody in the reference group was approved, so there is no ratio.",
         judges_reference=True,
+        change=limits.adverse_impact_ratio_change,
     )
     yield Disparity(
         name="denial_ratio",
@@ -75,6 +76,7 @@ def decisions(config: MonitorConfig) -> Iterator[Disparity | Restatement]:
         sentence="{who} were denied {value} times as often as {whom}",
         sentence_if_infinite="{who} were denied while no {whom} were",
         undefined="Nobody in the reference group was denied, so there is no ratio.",
+        judges_reference=True,
     )
     yield Restatement(
         name="shortfall",

@@ -65,8 +65,7 @@ class ThresholdTest:
 
     def z_past_threshold(self, share: float = 1) -> Floats:
         """With a `share`, past the point that lies so far along from parity to the threshold."""
-        parity = self.metric.parity
-        sides = {"lower": [-1], "higher": [1], "either": [-1, 1]}[self.metric.worse]
+        parity, sides = self.metric.parity, self.metric.worse_sides
         points = (parity + share * (float(self.metric.limit(side)) - parity) for side in sides)
         each = [side * self.estimate.z(point) for side, point in zip(sides, points, strict=True)]
         return np.asarray(np.max(each, axis=0))

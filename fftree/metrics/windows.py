@@ -32,6 +32,7 @@ class InterimAnalysis(NamedTuple):
 
     year: Window  # the 12 months up to a night
     month: Window  # the last of them alone
+    is_final: bool  # no later analysis has more of that month
 
 
 def spans_of(windows: Iterable[Window]) -> list[Span]:
@@ -81,13 +82,14 @@ class WindowPlanner:
         index = self.index
         months = index.days.astype("datetime64[D]").astype("datetime64[M]")
         ends_month = np.append(months[1:] != months[:-1], is_month_over)
-        is_due = ends_month | index.is_batch | np.isin(index.all, _EARLY_NIGHTS)
+        is_final = ends_month | index.is_batch
         return [
             InterimAnalysis(
                 self.by_months(int(index.trailing[night]), night + 1),
                 self.by_months(int(np.searchsorted(months, months[night])), night + 1),
+                bool(is_final[night]),
             )
-            for night in np.flatnonzero(is_due).tolist()
+            for night in np.flatnonzero(is_final | np.isin(index.all, _EARLY_NIGHTS)).tolist()
         ]
 
 

@@ -13,6 +13,7 @@ from fftree.stats.arrays import Flags, Indices
 Days = NDArray[np.int64]  # since 1970
 
 BATCH_GAP = 28  # the shortest month
+YEAR_DAYS = 365
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ Everything works on whole arrays, so one call covers every period, night or segm
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import betaincinv, gammaincinv, rel_entr, stdtrit
@@ -21,6 +21,8 @@ from fftree.stats.arrays import Flags, Floats, Indices, ignore_fp_errors
 MIN_GROUP = 30  # rows on each side of a comparison: the usual floor for normal approximations
 Z_95 = 1.959963984540054
 _FEW_HITS = 3.5  # Brown, Cai and DasGupta (2001) mend Wilson's limit for one to three hits
+
+Places = Flags | int | tuple[Indices | int, ...]
 
 
 class Counts(NamedTuple):
@@ -34,7 +36,7 @@ class Counts(NamedTuple):
     def misses(self) -> "Counts":
         return Counts(self.n - self.hits, self.n, self.other_n - self.other_hits, self.other_n)
 
-    def at(self, index: Flags | tuple[Indices, Indices]) -> "Counts":
+    def at(self, index: Places) -> "Counts":
         return Counts(*(np.asarray(part[index]) for part in self))
 
 
@@ -54,8 +56,19 @@ class Estimate(ABC):
     def interval(self) -> tuple[Floats, Floats]: ...
 
     @abstractmethod
-    def z(self, null: float) -> Floats:
+    def z(self, null: float | Floats) -> Floats:
         """By how many standard errors the gap lies above `null`."""
+
+    @abstractmethod
+    def variance_at(self, null: float | Floats) -> Floats:
+        """Of the estimate, or of a ratio's logarithm, were the true gap `null`."""
+
+    @abstractmethod
+    def at(self, places: Places) -> Self: ...
+
+    def on_test_scale(self) -> tuple[Floats, Floats]:
+        """The estimate, or a ratio's logarithm, and its variance. Both are finite given rows."""
+        return self.value, self.variance_at(self.value)
 
     @property
     def has_enough(self) -> Flags:
@@ -69,6 +82,9 @@ class _OfRates(Estimate):
     @property
     def smaller_n(self) -> Floats:
         return np.minimum(self.counts.n, self.counts.other_n)
+
+    def at(self, places: Places) -> Self:
+        return replace(self, counts=self.counts.at(places))
 
     def _limits(self) -> tuple["_Limits", "_Limits"]:
         hits, n, other_hits, other_n = self.counts
@@ -102,8 +118,23 @@ class Ratio(_OfRates):
         return side * np.sqrt(np.maximum(misfit, 0))
 
     @ignore_fp_errors
-    def log_variance(self) -> Floats:
-        """The variance of the ratio's logarithm, smoothed so that rates of 0 and 1 have one."""
+    def variance_at(self, null: float | Floats) -> Floats:
+        hits, n, other_hits, other_n = self.counts
+        expected = np.minimum(null * other_hits / other_n, 1) * n
+        return Ratio(
+            self.counts._replace(hits=np.where(other_hits > 0, expected, hits))
+        )._variance()
+
+    @ignore_fp_errors
+    def on_test_scale(self) -> tuple[Floats, Floats]:
+        hits, n, other_hits, other_n = self.counts
+        # Both sides get the same rate added, so that having no hits at all shows no gap.
+        rate = 1 / (n + other_n)
+        return np.log((hits / n + rate) / (other_hits / other_n + rate)), self._variance()
+
+    @ignore_fp_errors
+    def _variance(self) -> Floats:
+        """Of the logarithm, smoothed so that rates of 0 and 1 have one."""
         hits, n, other_hits, other_n = self.counts
         return 1 / (hits + 0.5) - 1 / (n + 1) + 1 / (other_hits + 0.5) - 1 / (other_n + 1)
 
@@ -124,10 +155,13 @@ class Difference(_OfRates):
             self.value + np.hypot(own.high - own.rate, other.rate - other.low),
         )
 
-    def z(self, null: float) -> Floats:
-        if null == 0:
+    def z(self, null: float | Floats) -> Floats:
+        if np.ndim(null) == 0 and null == 0:
             return Ratio(self.counts).z(1)
         return (self.value - null) / np.sqrt(self.variance())
+
+    def variance_at(self, null: float | Floats) -> Floats:
+        return self.variance()
 
     def variance(self) -> Floats:
         """With a hit and a miss added to each side (Agresti and Caffo, 2000), so it is never 0."""
@@ -168,8 +202,18 @@ class Normal(Estimate):
         return (np.exp(low), np.exp(high)) if self.is_log else (low, high)
 
     @ignore_fp_errors
-    def z(self, null: float) -> Floats:
+    def z(self, null: float | Floats) -> Floats:
         return (self.estimate - (np.log(null) if self.is_log else null)) / self.error
+
+    def variance_at(self, null: float | Floats) -> Floats:
+        return self.error**2
+
+    def at(self, places: Places) -> Self:
+        estimate, error, rows = (part[places] for part in (self.estimate, self.error, self.rows))
+        return replace(self, estimate=estimate, error=error, rows=rows)
+
+    def on_test_scale(self) -> tuple[Floats, Floats]:
+        return self.estimate, self.error**2
 
 
 @dataclass(frozen=True)
@@ -191,8 +235,14 @@ class Shortfall(Estimate):
         low, high = self.difference.interval()
         return -self.rows * high, -self.rows * low
 
-    def z(self, null: float) -> Floats:
-        return (self.value - null) / (self.rows * np.sqrt(self.difference.variance()))
+    def z(self, null: float | Floats) -> Floats:
+        return (self.value - null) / np.sqrt(self.variance_at(null))
+
+    def variance_at(self, null: float | Floats) -> Floats:
+        return self.rows**2 * self.difference.variance()
+
+    def at(self, places: Places) -> Self:
+        return replace(self, difference=self.difference.at(places), rows=self.rows[places])
 
 
 @ignore_fp_errors

@@ -7,8 +7,7 @@ Where a row's groups are known only as probabilities p, each layer sums ppᵀ ti
 the means are the least-squares coefficients (Σ ppᵀ)⁻¹ Σ py, with sandwich errors (White, 1980).
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -132,23 +131,24 @@ class CumulativeMoments:
     """Moments for each night that has data, ready to be added over any run of nights."""
 
     nightly: Moments
+    _solved: dict[object, Moments] = field(default_factory=dict, compare=False, repr=False)
 
     def over(self, first: Indices | int, stop: Indices | int) -> Moments:
         """The sums from night `first` up to, but without, night `stop`."""
         return self.nightly.with_sums(self._prefix_sums[stop] - self._prefix_sums[first])
 
-    def counter(self, first: Indices | int, stop: Indices | int) -> Callable[[int, int], Counts]:
+    def counts(self, first: Indices | int, stop: Indices | int, group: int, other: int) -> Counts:
         """`over(first, stop).counts`, without summing the groups that are not asked for."""
         if isinstance(self.nightly, ProbabilityMoments):
-            return self.over(first, stop).counts
-
-        def counts(group: int, other: int) -> Counts:
-            columns = (
-                self._prefix_sums[:, layer, at] for at in (group, other) for layer in (SUM, COUNT)
-            )
-            return Counts(*(column[stop] - column[first] for column in columns))
-
-        return counts
+            # One solution serves all groups, which are asked for one after another.
+            key = tuple(np.asarray(each).tobytes() for each in (first, stop, np.shape(first)))
+            if key not in self._solved:
+                self._solved[key] = self.over(first, stop)
+            return self._solved[key].counts(group, other)
+        columns = (
+            self._prefix_sums[:, layer, at] for at in (group, other) for layer in (SUM, COUNT)
+        )
+        return Counts(*(column[stop] - column[first] for column in columns))
 
     def without(self, first: int, stop: int) -> "CumulativeMoments":
         sums = self.nightly.sums.copy()

@@ -2,24 +2,30 @@
 
 A one-sided scan over all window lengths passes b by chance at about 0.43·b·φ(b) of its looks
 (Siegmund and Venkatraman, 1995). Overdispersion is Pearson's: the mean of z² between neighbouring
-spans of days, which is 1 for binomial counts.
+spans of days, which is 1 for binomial counts. Seasons move a gap too slowly to show in that, and no
+volume averages them away, so their variance is estimated apart and added.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy.special import lambertw, ndtri
 
 from fftree.stats.arrays import Floats, Indices, ignore_fp_errors, prefix_sums
 from fftree.stats.change_points import gap_step_z
 from fftree.stats.days import DayIndex, Days
-from fftree.stats.estimates import Difference
+from fftree.stats.estimates import Difference, Estimate
 from fftree.stats.moments import CumulativeMoments, Moments
 
 SCALES = np.array([1, 7, 28])  # days: weekends, campaigns and seasons
 _CAPS = (100, 9, 9)  # on z² at each scale, so that one real step does not pass for lasting noise
 _MEMORY_DAYS = 730  # two of each season
+_SEASON_DAYS = 91  # a quarter of a cycle, at which ½·E(xₜ − xₜ₋ₗ)² is a sine wave's variance
+# The lower quartile of a chi-square with one degree of freedom, and n times its relative variance.
+_QUARTILE, _QUARTILE_VARIANCE = 0.1015, 12.8
 _MIN_ROWS = 5  # the usual floor for a chi-square's cell
 
 
@@ -78,6 +84,43 @@ class Dispersion:
     def _remembered(self, values: Floats) -> Floats:
         sums = prefix_sums(values)
         return sums[:-1] - sums[self._oldest]
+
+
+@ignore_fp_errors
+def seasonal_variance(index: DayIndex, months: Estimate, steps: Sequence[int]) -> Floats:
+    """By night, how much a gap has varied between seasons beyond chance, in the nights before it.
+
+    `months` is the gap in the four weeks up to each night. Each is set against the one a season
+    earlier. Pairs across a known step are left out, and the lower quartile keeps a few unknown
+    ones from passing for seasons.
+    """
+    value, variance = months.on_test_scale()
+    earlier = np.maximum(index.back(index.all, _SEASON_DAYS) - 1, 0)
+    is_usable = np.minimum(months.smaller_n, months.smaller_n[earlier]) >= _MIN_ROWS
+    is_usable &= (index.days[earlier] >= index.days[0] + SCALES[-1] // 2) & (index.gaps < 365)
+    for step in steps:
+        is_usable &= (index.all < step) | (index.back(earlier, SCALES[-1]) >= step)
+    chance = variance + variance[earlier]
+    pairs = pd.DataFrame(
+        {
+            "square": (value - value[earlier]) ** 2 / _QUARTILE,
+            "chance": chance,
+            "looks": np.minimum(index.gaps / SCALES[-1], 1),
+        },
+        pd.to_datetime(index.days, unit="D"),
+    ).where(np.tile(is_usable[:, None], 3))
+    remembered = pairs.rolling(f"{_MEMORY_DAYS}D", closed="left")
+    square = remembered["square"].quantile(0.25).to_numpy()
+    chance = remembered["chance"].median().to_numpy()
+    looks = remembered["looks"].sum().to_numpy()
+    # An excess within chance is ignored, since allowing for it would only delay findings.
+    is_real = square > chance * (1 + 2 * np.sqrt(_QUARTILE_VARIANCE / looks))
+    return np.where(is_real, (square - chance) / 2, 0)
+
+
+def season_share(days: Days) -> Floats:
+    """How much of the seasons' variance is left in a window of so many days."""
+    return np.minimum(_SEASON_DAYS / np.maximum(days, 1), 1) ** 2
 
 
 def scale_of(days: Days) -> Indices:

@@ -17,7 +17,7 @@ from fftree.explain.groups import Group
 from fftree.explain.spans import SpanCounts
 from fftree.explain.trees import PeriodTrees, TreeScores, carry_over, retrain
 from fftree.jobs import Job, Result
-from fftree.metrics.registry import Registry
+from fftree.metrics.registry import DECISIONS, Registry
 from fftree.periods import Span, period_of
 from fftree.results.explanation import (
     CAUSES,
@@ -171,7 +171,10 @@ def _plan(
     }
     if is_self_contained and (baseline := context.baseline_of(current)):
         trained[baseline] = [baseline]
-    changes = findings[findings["kind"] == "change"].to_dict("records")
+    # Causes split a change in the approval gap, so they say nothing of other changes.
+    of_decisions = [metric.name for metric in Registry(context.config).tracks[DECISIONS]]
+    is_explained = (findings["kind"] == "change") & findings["metric"].isin(of_decisions)
+    changes = findings[is_explained].to_dict("records")
     return _Jobs(
         _job(context, find_alternatives, *fair_spans, limit=ROWS_IN_DETAIL),
         _job(context, describe_lender, lender_span, limit=ROWS_IN_DETAIL),

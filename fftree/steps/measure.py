@@ -43,7 +43,7 @@ def measure(context: RunContext) -> Measurement:
     planner = WindowPlanner(index, daily.decided, planner.needs_fits, set(spans_of(by_period)))
     trailing, overall = (planner.by_months(*index.within(s)) for s in (trailing_span, overall_span))
     analyses = planner.interim_analyses(scope.is_audit or last == period_of(last, "month").last)
-    windows = [*(window for each in analyses for window in each), *by_period, trailing, overall]
+    windows = [*(window for each in analyses for window in each[:2]), *by_period, trailing, overall]
     inputs = _inputs(context, registry, daily, windows)
 
     def is_partial(period: Span) -> bool:

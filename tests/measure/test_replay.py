@@ -195,7 +195,7 @@ def test_a_blip_left_open_does_not_hide_a_later_drop():
 
 
 def test_counts_replayed_directly_give_what_the_monitor_gives():
-    counts = Lender(100, 300, ratio=steps((100, 0.6), (150, 0.92), (250, 0.6))).draw(0)
+    counts = Lender(500, 300, ratio=steps((100, 0.6), (150, 0.92), (250, 0.6))).draw(0)
     direct = sorted(from_counts(*counts).values.tolist())
     assert len(direct) >= 2
     assert sorted(through_monitor(*counts).values.tolist()) == direct
