@@ -30,6 +30,10 @@ class Counts:
     def years(self) -> float:
         return (self.days[-1] - self.days[0]).astype(int) / 365
 
+    def of_two_groups(self, nights: int) -> "Counts":
+        parts = (each[:nights, :2] for each in (self.approved, self.decided))
+        return Counts(self.days[:nights], self.groups[:2], *parts)
+
     def findings(self, **thresholds: float) -> list:
         """The product's `level` and `change` findings."""
         table = {

@@ -133,9 +133,13 @@ class ChangeScan:
                 for each, (recent, before) in zip(self.watched, self._windows, strict=True)
             ]
         )
+        # Noise beyond a binomial's only lowers z, so it is worked out only where that may matter.
         lengths, looks = np.nonzero(is_allowed & moved.any(axis=0))
-        if not len(looks):
+        plain = [self._z(at, (lengths, looks), is_plain=True) for at in range(len(moved))]
+        may_pass = np.fmax.reduce(plain) >= self.z_critical[self.start + looks]
+        if not may_pass.any():
             return None
+        lengths, looks = lengths[may_pass], looks[may_pass]
         places, moved = (lengths, looks), moved[:, lengths, looks]
         z = np.array([self._z(at, places) for at in range(len(moved))])
         passes = moved & (z >= self.z_critical[self.start + looks])
@@ -160,21 +164,21 @@ class ChangeScan:
             self.start + place[1], first, oldest, moved[:, best].nonzero()[0].tolist(), targets
         )
 
-    def _z(self, at: int, places: _Places) -> Floats:
-        watched, index, lengths, firsts = (
-            self.watched[at],
-            self.index,
-            places[0],
-            self._firsts[places],
-        )
+    def _z(self, at: int, places: _Places, is_plain: bool = False) -> Floats:
+        watched, index, firsts = self.watched[at], self.index, self._firsts[places]
         recent, before = (each.at(places) for each in self._windows[at])
+        usual, unsure = watched.usual(before), before.variance_at(before.value)
+        if is_plain:
+            return watched.z_past(recent, usual, 1, unsure + watched.wobble)
         # What the noise is like is learnt before the window, unless that leaves too few days.
-        learnt = np.maximum(firsts, index.back(0, 1 - _MIN_HISTORY_DAYS))
-        factor = watched.series.overdispersion[scale_of(_WINDOWS)[lengths], learnt]
+        learnt = np.maximum(firsts, index.back(0, 1 - _MIN_HISTORY_DAYS) - 1)
+        days = _WINDOWS[places[0]]
+        factor = watched.series.overdispersion[scale_of(days), learnt]
         baseline_days = index.days[firsts] - index.days[self._oldest[places]]
-        seasons = season_share(_WINDOWS[lengths]) + season_share(baseline_days)
-        added = factor * before.variance_at(before.value) + seasons * watched.whole.seasonal[firsts]
-        return watched.z_past(recent, watched.usual(before), factor, added + watched.wobble)
+        seasons = (season_share(days) + season_share(baseline_days)) * watched.whole.seasonal[
+            firsts
+        ]
+        return watched.z_past(recent, usual, factor, factor * unsure + seasons + watched.wobble)
 
     def _is_known(self, places: _Places) -> Flags:
         """Whether the baseline is itself a finding."""

@@ -10,6 +10,7 @@ from benchmarks.findings import (
     CELLS,
     START,
     Lender,
+    by_group,
     false_alarms,
     from_counts,
     median_delay,
@@ -150,6 +151,62 @@ def test_a_level_resolves_once_later_data_is_within_the_threshold():
 def test_a_small_lenders_gap_is_found_from_its_trailing_year():
     lender = Lender(per_day=1.7, days=365, ratio=steps((0, 0.5)))
     assert all(findings_on("B", lender, seed) for seed in range(3))
+
+
+def prime(before, after):
+    """A lender that denies 2% of each reference group. Group B's denials step on day 365."""
+    ratio = steps((0, (1 - before) / 0.98), (365, (1 - after) / 0.98))
+    return Lender(days=500, approval=0.98, usual=1, ratio=ratio)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_prime_lender_is_told_when_a_groups_denials_double(seed):
+    (finding,) = findings_on("B", prime(0.02, 0.04), seed)
+    assert (finding.kind, finding.metric, finding.resolved_on) == ("change", "denial_ratio", None)
+    assert day(365) <= finding.first_seen < day(395)
+    assert (finding.baseline_value, finding.value) == pytest.approx((1, 2), rel=0.1)
+    assert f"denied {finding.value:.2f} times as often as applicants with race A, up" in (
+        finding.summary
+    )
+
+
+def test_a_reference_that_is_denied_twice_as_often_is_a_finding():
+    lender = Lender(approval=0.94, usual=1, ratio=steps((0, 0.97 / 0.94)))
+    (finding,) = findings_on("A", lender)
+    assert (finding.metric, finding.reference, finding.resolved_on) == ("denial_ratio", "B", None)
+    assert finding.value == pytest.approx(2, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fall_in_the_first_days_is_not_absorbed(seed):
+    (finding,) = findings_on("B", Lender(days=365, usual=1, ratio=steps((0, 1), (10, 0.9))), seed)
+    assert (finding.kind, finding.resolved_on) == ("change", None)
+    assert finding.first_seen < day(30)
+
+
+@pytest.mark.parametrize(
+    "ratio",
+    [
+        lambda d: 0.7 + 0.15 * np.sin(2 * np.pi * (d + 180) / 365),
+        lambda d: np.where(d % 365 > 275, 0.7, 0.92),
+        lambda d: np.where(d % 365 > 275, 0.92, 0.7),
+    ],
+    ids=["a wave", "every last quarter", "but for every last quarter"],
+)
+def test_a_seasonal_gap_is_one_finding(ratio):
+    (finding,) = findings_on("B", Lender(days=1460, ratio=ratio))
+    assert finding.resolved_on is None
+    assert finding.first_seen < day(290)
+
+
+def test_a_findings_sentence_gives_its_own_dates_and_size():
+    approved, denied = Lender(days=1200, ratio=steps((100, 0.6), (700, 0.92))).draw(0)
+    (finding,) = [each for each in replay_counts(approved, denied) if each.group == "B"]
+    days = slice((finding.since - START).days, (finding.until - START).days + 1)
+    good, bad = (by_group(counts[days], "race").sum(0) for counts in (approved, denied))
+    rates = good / (good + bad)
+    assert finding.value == pytest.approx(rates[1] / rates[0])
+    assert finding.summary.startswith(f"From 11 April 2021 to {finding.until:%-d %B %Y}, ")
 
 
 def test_a_group_that_gains_or_loses_an_advantage_is_not_called_harmed():
