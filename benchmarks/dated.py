@@ -120,7 +120,7 @@ class DatedFile:
 
     @cached_property
     def _swings(self) -> np.ndarray:
-        """How far 8 weeks lie from the year around them, in everyone's log odds and in the gap's."""
+        """How far 8 weeks lie from the year around them, in log odds: everyone's, and the gap's."""
 
         def log_odds(days: int) -> np.ndarray:
             approved, decided = (

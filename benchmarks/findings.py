@@ -138,7 +138,9 @@ def replay_counts(approved: np.ndarray, denied: np.ndarray, **thresholds: float)
 
 
 def from_counts(approved: np.ndarray, denied: np.ndarray) -> pd.DataFrame:
-    findings = [(each.group, each.first_seen) for each in replay_counts(approved, denied)]
+    # Where everyone's approvals move, to say so is no false alarm.
+    found = (each for each in replay_counts(approved, denied) if each.metric != "approval_share")
+    findings = [(each.group, each.first_seen) for each in found]
     return _alarms(pd.DataFrame(findings, columns=["group", "first_seen"]))
 
 

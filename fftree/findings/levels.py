@@ -177,7 +177,7 @@ class LevelScan:
         since = int(opening.window.first[look]) if onset is None else onset
         recovery = self._recovery(views, night, (floor, since), _TRAILING_DAYS * bool(is_relapse))
         is_during = (self.looks >= night) & (self.looks < (recovery.first if recovery else np.inf))
-        # The size comes from the latest evidence, so a finding never quotes a gap within limits.
+        # An old gap's size is its latest evidence, so a finding never quotes a gap within limits.
         views += [v for v in self._views if v.other == other and v.test.metric is not metric]
         is_evident = np.array([is_during & v.is_evident & (v.window.first >= floor) for v in views])
         looks = np.flatnonzero(is_evident.any(axis=0))
@@ -185,8 +185,9 @@ class LevelScan:
         # A window that reaches back before the start would understate the gap.
         evident = [view for view, is_so in zip(views, is_evident[:, latest], strict=True) if is_so]
         size = self._size(max(evident, key=lambda v: min(v.window.first[latest], since)), latest)
-        stop = recovery.first if recovery else len(self.index)
-        size = _whole(opening.series, since, stop) or size
+        if recovery or since >= self.index.trailing[-1]:
+            stop = recovery.first if recovery else len(self.index)
+            size = _whole(opening.series, since, stop) or size
         return Episode(opening.series.group, other, metric, since, night, size, recovery)
 
     @ignore_fp_errors

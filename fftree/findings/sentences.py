@@ -7,7 +7,7 @@ from fftree.metrics.definition import Disparity
 from fftree.metrics.window_stats import Attribute
 from fftree.privacy import SMALL_CELL
 from fftree.stats.days import DayIndex
-from fftree.wording import about, applicants, during, sentence
+from fftree.wording import about, applicants, day_name, during, sentence
 
 
 def summary(index: DayIndex, attribute: Attribute, episode: Episode) -> str:
@@ -25,6 +25,8 @@ def summary(index: DayIndex, attribute: Attribute, episode: Episode) -> str:
         words += f" (threshold {limit})"
     if size.affected >= SMALL_CELL:
         words += ": " + metric.track.affected.format(about(size.affected))
+    if episode.since < size.first:
+        words += f". The gap dates from {day_name(index.date(episode.since), index.has_days)}"
     if episode.has_faded and not episode.recovery:
         words += ". The gap has been narrower since, but is not yet surely back where it was"
     return sentence(words)

@@ -120,7 +120,7 @@ def verdict(given: VerdictInputs) -> Verdict:
         headline = "There is no finding so far, but not every result is a pass."
         return Verdict("watch", "No finding so far", headline, reasons)
     headline = "Every comparison that the data allows is within its threshold."
-    return Verdict("ok", "All clear", headline, tuple(_notes(given.registry)))
+    return Verdict("ok", "All clear", headline, tuple(_notes(given)))
 
 
 def _has_recovered(given: VerdictInputs, rows: pd.DataFrame) -> Flags:
@@ -155,15 +155,24 @@ def _questions(registry: Registry, table: pd.DataFrame) -> pd.DataFrame:
     return table[is_disparity | (is_mean & (table["group"] == table["reference"]))]
 
 
+def _data_findings(findings: pd.DataFrame) -> tuple[list[str], int]:
+    """The checks behind the open ones that nobody has vouched for, and the number of the others.
+
+    Someone may vouch for a lasting change in the business, but not for decisions that are amiss.
+    """
+    faults = findings[(findings["kind"] == "data") & (findings["state"] == "open")]
+    is_accepted = (faults["acknowledged_by"] != "") & (faults["lapsed_on"] == "")
+    is_accepted &= ~faults["metric"].isin(["stale_feed", "set_aside", "omitted_rows"])
+    return faults["metric"][~is_accepted].tolist(), int(is_accepted.sum())
+
+
 def _faults(given: VerdictInputs, rows: pd.DataFrame) -> Iterator[str]:
-    fresh, quality, findings = given.freshness, given.quality, given.findings
+    fresh, quality, (faults, _) = given.freshness, given.quality, _data_findings(given.findings)
     if fresh.is_stale:
         yield f"The data is stale: the newest decision is {fresh.age_days:,} days old."
-    if quality.failures:
-        count = len(quality.failures)
+    if count := faults.count("set_aside"):
         yield f"{counted(count, 'snapshot')} could not be loaded, so decisions are missing."
-    is_other = (findings["state"] == "open") & ~findings["metric"].isin(["stale_feed", "set_aside"])
-    if count := int((is_other & (findings["kind"] == "data")).sum()):
+    if count := sum(check not in ("stale_feed", "set_aside") for check in faults):
         yield f"The data checks have {counted(count, 'open finding')}."
     rejected, *others = quality.snapshots[["rejected", "decided", "ignored"]].sum()
     if rejected > _REJECTED_SHARE * (rejected + sum(others)):
@@ -204,8 +213,11 @@ def _doubts(given: VerdictInputs, rows: pd.DataFrame, period: str) -> Iterator[s
         yield sentence(f"the figures for {period} are partial")
 
 
-def _notes(registry: Registry) -> Iterator[str]:
-    if not all(mean.is_knowable for mean in registry.means()):
+def _notes(given: VerdictInputs) -> Iterator[str]:
+    if count := _data_findings(given.findings)[1]:
+        verb = "are" if count > 1 else "is"
+        yield f"{counted(count, 'data finding')} {verb} open, and acknowledged."
+    if not all(mean.is_knowable for mean in given.registry.means()):
         yield "True and false positive rates cannot be measured: only approved loans have outcomes."
 
 

@@ -54,7 +54,7 @@ def test_a_finding_keeps_its_id_and_time_and_is_new_once(dropped, daily):
     monitor, _ = dropped
     (first,) = monitor.measure().findings.itertuples()
     assert (first.kind, first.since, first.is_new) == ("change", "2025-03-01", True)
-    assert first.summary.startswith("Since 1 March 2025, applicants with race b have been approved")
+    assert first.summary.startswith("From 1 March 2025 to 20 March 2025, applicants with race b")
     assert monitor.measure().findings["is_new"].item()
     (later,) = add(monitor, daily("2025-03-21", 1, rate=0.5), "next").itertuples()
     assert (later.id, later.reported_at, later.is_new) == (first.id, first.reported_at, False)
@@ -126,6 +126,7 @@ def test_bare_years_raise_levels_and_no_missing_days(loaded, decisions):
     result = loaded(pd.concat(years), period="year").measure()
     assert result.findings[["kind", "first_seen"]].values.tolist() == [["level", "2021-01-01"]]
     assert result.findings["summary"].item().startswith("In 2023, ")
+    assert result.findings["summary"].item().endswith(" The gap dates from 2021.")
     assert not result.metrics["is_partial"].any()
     assert result.trailing_span == (date(2023, 1, 1), date(2023, 12, 31))
 
@@ -172,13 +173,13 @@ def test_a_level_quotes_its_newest_evidence_in_any_metric(loaded, decisions):
     assert finding.value == pytest.approx(1.65)
 
 
-def test_a_price_finding_resolves_on_a_later_month_within_the_threshold(loaded, daily):
+def test_a_price_finding_resolves_on_later_months_at_its_earlier_level(loaded, daily):
     frame = daily("2025-01-01", 120, rate=0.7)
     is_dearer = (frame["race"] == "b") & (frame["day"].dt.month == 2)
     frame["apr"] = 5 + is_dearer + np.random.default_rng(0).normal(size=len(frame))
     findings = loaded(frame, columns={"price": "apr"}).measure().findings
     assert findings[["first_seen", "until", "resolved_on"]].values.tolist() == [
-        ["2025-02-28", "2025-02-28", "2025-03-31"]
+        ["2025-02-28", "2025-02-28", "2025-04-30"]
     ]
 
 
@@ -212,7 +213,13 @@ def test_days_as_periods_each_have_their_own_rates(loaded, daily):
         {"sensitive": {"race": {"groups": {"Group B": ["b"]}}}},
         {"sensitive": {"race": {"reference": "b"}}},
         {"sensitive": {"race": None, "origin": {"column": "race", "reference": "a"}}},
-        {"thresholds": {"adverse_impact_ratio": 0.5, "adverse_impact_ratio_change": 0.5}},
+        {
+            "thresholds": {
+                "adverse_impact_ratio": 0.5,
+                "adverse_impact_ratio_change": 0.5,
+                "denial_ratio": 9,
+            }
+        },
     ],
     ids=["relabelled", "new reference", "renamed", "looser"],
 )

@@ -23,6 +23,7 @@ def test_a_gap_that_is_no_finding_yet_leads_the_verdict_and_an_audit_reviews_it(
     assert (result.verdict.status, len(result.findings)) == ("watch", 0)
     assert result.verdict.label == "Gap past threshold"
     assert result.verdict.headline.startswith("A gap for applicants with race b is past")
+    assert "It is not yet a finding, which takes more evidence" in result.verdict.unconfirmed[0]
     assert measure_audit(monitor, date(2025, 3, 1)).verdict.status == "review"
 
 
@@ -31,12 +32,25 @@ def test_a_precise_gap_just_past_its_threshold_is_a_finding(loaded, decisions):
     assert result.findings["value"].tolist() == pytest.approx([0.795])
 
 
-def test_a_milder_gap_against_the_reference_is_told_but_is_no_finding(loaded, decisions, row):
+def test_a_reference_that_is_denied_twice_as_often_is_a_finding(loaded, decisions, row):
     result = loaded(decisions(a=(750, 250), b=(880, 120))).measure()
     assert row(result.metrics, "a", "approval_rate").status == "review"
-    assert (result.verdict.status, len(result.findings)) == ("watch", 0)
-    assert result.verdict.label == "Gap past threshold"
-    assert "chosen as a reference, fare worse" in result.verdict.reasons[0]
+    (finding,) = result.findings.itertuples()
+    assert (finding.group, finding.reference, finding.metric) == ("a", "b", "denial_ratio")
+    assert finding.value == pytest.approx(250 / 120)
+
+
+def test_an_acknowledged_fall_in_volume_allows_an_all_clear_that_mentions_it(loaded, daily):
+    frame = pd.concat([daily("2025-01-01", 151, 0.7, 800), daily("2025-06-01", 30, 0.7, seed=1)])
+    monitor = loaded(frame)
+    result = monitor.measure()
+    assert result.verdict.label == "Check the data"
+    monitor.acknowledge(result.findings["id"].item(), "Ops", "We closed a channel.")
+    verdict = monitor.measure().verdict
+    assert (verdict.label, verdict.reasons) == (
+        "All clear",
+        ("1 data finding is open, and acknowledged.",),
+    )
 
 
 def test_steering_is_dated_and_sized_from_its_start(loaded, daily):
