@@ -234,12 +234,16 @@ def test_bad_dates_in_a_repeated_extract_stay_a_fault(tmp_path, daily):
 
 
 def test_an_audit_is_told_only_of_the_files_that_may_belong_to_it(tmp_path, daily):
+    def january(monitor):
+        with open_warehouse(monitor.config) as warehouse:
+            span = {"since": date(2025, 1, 1), "as_of": date(2025, 1, 31)}
+            return measure(RunContext.of(warehouse, "audit", **span))
+
     damaged = pd.DataFrame({"other": [1]})
     files = {f"2025-0{month}": daily(f"2025-0{month}-01", 28, 0.7, 40) for month in (1, 2)}
-    files |= {"2026-01-05": damaged, "2025-01-31": damaged.assign(more=1), "fix": damaged + 1}
-    monitor = delivered(tmp_path, files)
-    with open_warehouse(monitor.config) as warehouse:
-        january = {"since": date(2025, 1, 1), "as_of": date(2025, 1, 31)}
-        findings = measure(RunContext.of(warehouse, "audit", **january)).findings
-    assert set(findings["attribute"]) == {"2025-01-31.csv", "fix.csv"}
-    assert (monitor.measure().findings["metric"] == "set_aside").sum() == 3
+    monitor = delivered(tmp_path, files | {"2026-01-05": damaged})
+    assert monitor.measure().verdict.label == "Check the data"
+    assert january(monitor).verdict.label != "Check the data"
+    result = january(delivered(tmp_path, {"2025-01-31": damaged + 1, "fix": damaged + 2}))
+    assert set(result.findings["attribute"]) == {"2025-01-31.csv", "fix.csv"}
+    assert result.verdict.label == "Check the data"
