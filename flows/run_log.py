@@ -149,7 +149,7 @@ class NightlyLog(RunLog):
             try:
                 part()
             except Exception as error:
-                if type(error) is not type(self.error):  # else it is the same fault again
+                if str(error) != str(self.error):  # else it is the same fault again
                     self.complain(describe(error))
 
     def _where_to_look(self) -> str:

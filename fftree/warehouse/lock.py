@@ -12,6 +12,9 @@ from filelock import BaseFileLock, FileLock, Timeout
 from fftree.config import MonitorConfig
 from fftree.errors import FFTreeError
 
+_FILE_NAME = ".lock"
+_BRIEF = 5  # seconds
+
 
 @dataclass
 class Turn:
@@ -22,9 +25,16 @@ class Turn:
     counting: threading.Lock = field(default_factory=threading.Lock)
     writing: threading.RLock = field(default_factory=threading.RLock)
 
+    def acquire(self, seconds: float) -> None:
+        # Another thread may be waiting for the file, with more patience than this one.
+        if not self.counting.acquire(timeout=max(seconds, _BRIEF)):
+            raise Timeout(self.lock.lock_file)
+        try:
+            self.lock.acquire(timeout=seconds)
+        finally:
+            self.counting.release()
 
-_FILE_NAME = ".lock"
-_BRIEF = 5  # seconds
+
 _turns: dict[tuple[int, Path], Turn] = {}
 
 
@@ -58,8 +68,7 @@ def take_turn(config: MonitorConfig) -> Iterator[Turn]:
     turn = _turns.setdefault((os.getpid(), folder), Turn(folder, lock))
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with turn.counting:
-            turn.lock.acquire(timeout=config.schedule.queue_seconds)
+        turn.acquire(config.schedule.queue_seconds)
     except Timeout:
         raise FFTreeError(
             f"Another run has held the workspace {folder} for {config.schedule.queue_seconds:g} s. "
