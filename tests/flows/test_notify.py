@@ -135,9 +135,9 @@ def test_new_findings_are_told_when_the_warehouse_cannot_be_written(notify, webh
 
 @pytest.fixture
 def many_findings(night):
-    """Notifies of a first night whose message would take about 3,600 characters."""
+    """Notifies of a first night whose message takes over 3,600 characters."""
     monitor, run = night
-    findings = run.measurement.findings.iloc[[0] * 12].assign(id=[f"F{n:09}" for n in range(12)])
+    findings = run.measurement.findings.iloc[[0] * 18].assign(id=[f"F{n:09}" for n in range(18)])
     return lambda: monitor.notify(replace(run.measurement, findings=findings), run.publication)
 
 
@@ -146,8 +146,8 @@ def test_a_long_message_is_split_to_fit_its_service(many_findings, webhook, monk
     webhook.limit = 2000
     monkeypatch.setattr(NotifyJSON, "body_maxlen", 2000)  # as Apprise declares it for Discord
     assert many_findings().faults == ()
-    assert sum(map(len, bodies(webhook))) > 3000
-    assert all(f"[F{n:09}]" in "".join(bodies(webhook)) for n in range(12))
+    assert sum(map(len, bodies(webhook))) > 3600
+    assert all(f"[F{n:09}]" in "".join(bodies(webhook)) for n in range(18))
 
 
 def test_a_long_message_that_is_refused_is_sent_shorter(many_findings, webhook, monkeypatch):
@@ -155,7 +155,7 @@ def test_a_long_message_that_is_refused_is_sent_shorter(many_findings, webhook, 
     webhook.limit = 2000
     assert (many_findings().sent, many_findings().sent) == (1, 0)
     [body] = bodies(webhook)
-    assert f"And {12 - body.count('New: ')} more." in body
+    assert f"And {18 - body.count('New: ')} more." in body
     assert "Report: " in body
 
 
