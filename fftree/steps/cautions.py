@@ -13,6 +13,7 @@ from fftree.config.codes import column_key, is_empty
 from fftree.draft.decision import credit_leaning
 from fftree.draft.groups import names_a_group
 from fftree.leakage import follows_decision, gives_away
+from fftree.periods import Span
 from fftree.privacy import SMALL_CELL
 from fftree.rows import Rows
 from fftree.warehouse import History
@@ -25,13 +26,20 @@ _MANY_GROUPS = 20
 
 
 def cautions(history: History) -> tuple[str, ...]:
-    rows = history.rows(history.span, ("features", "groups", "outcome"), _SAMPLE_ROWS)
+    rows = history.rows(_newest_days(history), ("features", "groups"), _SAMPLE_ROWS)
     return (
         *_about_the_decision(rows),
         *_about_features(history, rows),
         *_about_groups(history),
-        *_about_dates(history, rows),
+        *_about_dates(history),
     )
+
+
+def _newest_days(history: History) -> Span:
+    """Just enough of them for the sample, so that a long history costs no more."""
+    totals = history.daily_totals()[::-1]
+    is_needed = (totals["approved"] + totals["denied"]).cumsum().shift(fill_value=0) < _SAMPLE_ROWS
+    return Span(totals["day"][is_needed].min().date(), history.as_of)
 
 
 def _about_the_decision(rows: Rows) -> Iterator[str]:
@@ -110,8 +118,14 @@ def _about_groups(history: History) -> Iterator[str]:
             )
 
 
-def _about_dates(history: History, rows: Rows) -> Iterator[str]:
-    if history.config.outcome and np.isnan(rows.outcome).all():
+def _has_outcomes(history: History) -> bool:
+    spans = history.periods()[0], history.span  # the oldest loans usually settle it
+    samples = (history.rows(span, ("outcome",), _SAMPLE_ROWS) for span in spans)
+    return any(np.isfinite(rows.outcome).any() for rows in samples)
+
+
+def _about_dates(history: History) -> Iterator[str]:
+    if history.config.outcome and not _has_outcomes(history):
         yield (
             "No loan had matured when its outcome was last reported. If the outcomes are newer "
             "than their file shows, put the day of the export in its name, "

@@ -89,6 +89,7 @@ class History:
         is_inside &= days <= np.datetime64(self.span.last)
         self._since, self._decided_days, self._days = since, decided, days[is_inside]
         self._totals = self._every_day[is_inside].reset_index(drop=True)
+        self._counts = {kind: self._totals[kind].to_numpy() for kind in KINDS}
 
     @property
     def as_of(self) -> date:
@@ -114,8 +115,7 @@ class History:
         return [Span(max(each.first, first), min(each.last, self.as_of)) for each in found]
 
     def count(self, span: Span, kinds: Sequence[str] = ("approved", "denied")) -> int:
-        days = self._within(span)
-        return sum(int(self._totals[kind].to_numpy()[days].sum()) for kind in kinds)
+        return sum(int(self._counts[kind][self._within(span)].sum()) for kind in kinds)
 
     def trimmed(self, span: Span) -> Span | None:
         """`span` without the days before this history's first; None if it holds no decision."""
