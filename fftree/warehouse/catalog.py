@@ -170,6 +170,9 @@ class Catalog:
     @cached_property
     def _strays(self) -> dict[str, list[dict[str, Any]]]:
         """For each column that has strays: each one's `number`, `cells` and `last_day`."""
+        return self._database.remember(("strays", self._known_at), self._find_strays)
+
+    def _find_strays(self) -> dict[str, list[dict[str, Any]]]:
         config, at = self._config, {"known_at": self._known_at}
         keys = [
             key

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
@@ -31,6 +31,8 @@ _SETTINGS: dict[str, Any] = {
 }
 # The statements of each file: their text, their parameters, and whether they are queries.
 _PARSED: dict[str, list[tuple[str, set[str], bool]]] = {}
+
+Result = TypeVar("Result")
 
 
 def connect(path: Path, wait_seconds: float) -> duckdb.DuckDBPyConnection:
@@ -65,6 +67,18 @@ class Database:
         self.writing = turn.writing  # held by whoever changes the warehouse in several steps
         self._running = threading.RLock()
         self._is_in_transaction = False
+
+    def remember(self, key: Hashable, work: Callable[[], Result]) -> Result:
+        """`work`'s result, which the steps of a run share. `key` must hold a change number."""
+        if (
+            self._is_in_transaction
+        ):  # whose change may yet be rolled back, and its number used again
+            return work()
+        key, remembered = (key, self.config.model_dump_json()), self._turn.remembered
+        if key not in remembered:
+            remembered[key] = work()
+        result: Result = remembered[key]
+        return result
 
     def run(
         self,

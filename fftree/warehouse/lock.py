@@ -2,10 +2,11 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
@@ -24,6 +25,8 @@ class Turn:
     lock: BaseFileLock
     counting: threading.Lock = field(default_factory=threading.Lock)
     writing: threading.RLock = field(default_factory=threading.RLock)
+    # What one step has worked out and the next may use. It lasts only while the workspace is held.
+    remembered: dict[Hashable, Any] = field(default_factory=dict)
 
     def acquire(self, seconds: float) -> None:
         # Another thread may be waiting for the file, with more patience than this one.
@@ -84,3 +87,5 @@ def take_turn(config: MonitorConfig) -> Iterator[Turn]:
     finally:
         with turn.counting:
             turn.lock.release()
+            if not turn.lock.is_locked:
+                turn.remembered.clear()

@@ -25,6 +25,8 @@ _MANY_VALUES, _SOME_VALUES = 20, 5
 _FEW = 0.02
 # What HMDA, credit bureaus and surveys write for "no value".
 _CODE = re.compile(r"-?(9{2,}[78]?(\.9+)?|7{3,}|8{3,}|1111)|-1|-9")
+# All that a code's whole part can be. It spares most numbers the pattern, which is slow.
+_WHOLE_CODES = [float(d * n + end) for d in "1789" for n in range(1, 16) for end in ("", "7", "8")]
 # A real pause is rarely both a month long and several times the feed's longest.
 _MIN_PAUSE_DAYS, _PAUSE_FACTOR = 31, 3
 _MAX_STRAY_ROWS = 10
@@ -70,9 +72,12 @@ class Fences:
 
 
 def _is_code(values: Floats) -> NDArray[np.bool_]:
+    sizes = np.abs(values)
+    is_code = np.isin(np.trunc(sizes), _WHOLE_CODES) | np.isin(np.rint(sizes), _WHOLE_CODES)
     # Single precision, in which some exports are kept, holds 99.99 only to seven digits.
-    texts = (f"{value:.15g}" if value.is_integer() else f"{value:.7g}" for value in values.tolist())
-    return np.array([bool(_CODE.fullmatch(text)) for text in texts], bool)
+    texts = (f"{x:.15g}" if x.is_integer() else f"{x:.7g}" for x in values[is_code].tolist())
+    is_code[is_code] = [bool(_CODE.fullmatch(text)) for text in texts]
+    return np.asarray(is_code)
 
 
 def stray_days(days: NDArray[np.datetime64], rows: NDArray[np.int64]) -> NDArray[np.bool_]:

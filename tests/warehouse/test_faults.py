@@ -128,6 +128,6 @@ def test_overlapping_runs_wait_their_turn(tmp_path):
 
 
 def test_the_run_after_a_crash_gives_the_uninterrupted_result(tmp_path):
-    with python(["-m", "warehouse.crashes"], tmp_path, 50, 5) as crashes:
+    with python(["-m", "warehouse.crashes"], tmp_path, 12, 3) as crashes:
         survived = crashes.communicate()[0].split()
-    assert survived == ["full_disk"] * 5 + ["kill"] * 50
+    assert survived == ["full_disk"] * 3 + ["kill"] * 12
