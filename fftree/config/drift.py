@@ -5,5 +5,5 @@ from pydantic import Field
 from fftree.config.section import Section
 
 
-class Drift(Section):
+class DriftSettings(Section):
     threshold: float = Field(default=0.1, gt=0)

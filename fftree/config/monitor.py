@@ -5,11 +5,11 @@ from pathlib import Path
 from pydantic import Field
 
 from fftree.config.data import Columns, Decision, Outcome, Sensitive, Source
-from fftree.config.drift import Drift
+from fftree.config.drift import DriftSettings
 from fftree.config.operations import Notify, Schedule
 from fftree.config.report import Report
 from fftree.config.section import Name, Section
-from fftree.config.surrogate import Surrogate
+from fftree.config.surrogate import SurrogateSettings
 from fftree.config.thresholds import Thresholds
 from fftree.periods import PeriodKind
 
@@ -26,8 +26,8 @@ class MonitorConfig(Section):
     outcome: Outcome | None = None
     sensitive: dict[Name, Sensitive] = Field(min_length=1)
     thresholds: Thresholds = Thresholds()
-    surrogate: Surrogate = Surrogate()
-    drift: Drift = Drift()
+    surrogate: SurrogateSettings = SurrogateSettings()
+    drift: DriftSettings = DriftSettings()
     report: Report = Report()
     schedule: Schedule = Schedule()
     notify: Notify = Notify()

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from fftree.config.codes import column_key, fold
 from fftree.config.data import Columns, Decision, Outcome, Sensitive, Source
 from fftree.config.monitor import MonitorConfig
-from fftree.config.surrogate import Surrogate
+from fftree.config.surrogate import SurrogateSettings
 
 MAX_COLUMNS = 500
 MAX_ATTRIBUTES = 20
@@ -92,7 +92,7 @@ def readable_parts(table: Mapping[str, Any]) -> dict[str, Any]:
         "columns": Columns,
         "decision": Decision,
         "outcome": Outcome,
-        "surrogate": Surrogate,
+        "surrogate": SurrogateSettings,
     }
     for name, model in models.items():
         with suppress(ValidationError):
@@ -187,7 +187,7 @@ def _source_conflicts(source: Source, columns: Columns) -> Iterator[str]:
 
 
 def _surrogate_conflicts(
-    surrogate: Surrogate, columns: Columns, outcome: Outcome | None
+    surrogate: SurrogateSettings, columns: Columns, outcome: Outcome | None
 ) -> Iterator[str]:
     if surrogate.target == "outcome" and not (outcome and outcome.covers_denied):
         yield (

@@ -22,7 +22,7 @@ def _has_place_for_value(phrase: str) -> str:
     return phrase
 
 
-class Surrogate(Section):
+class SurrogateSettings(Section):
     criteria: tuple[Criterion, ...] = Field(default=("demographic_parity",), min_length=1)
     delta: Share = 0.2
     max_gap: Share = 0.02

@@ -32,8 +32,6 @@ _SETTINGS: dict[str, Any] = {
 # The statements of each file: their text, their parameters, and whether they are queries.
 _PARSED: dict[str, list[tuple[str, set[str], bool]]] = {}
 
-Result = TypeVar("Result")
-
 
 def connect(path: Path, wait_seconds: float) -> duckdb.DuckDBPyConnection:
     deadline = time.monotonic() + wait_seconds

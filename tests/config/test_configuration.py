@@ -117,3 +117,8 @@ def test_codes_match_across_spellings():
 def test_a_mistake_is_told_without_heavy_imports():
     code = "import sys, fftree.config; assert not {'numpy', 'duckdb', 'pandas'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_lookback_days_is_still_accepted(tmp_path):
+    source = {"path": None, "query": "select 1", "lookback_days": 30}
+    assert parse_config(merged(TABLE, {"source": source}), tmp_path).source.query == "select 1"
