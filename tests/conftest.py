@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 os.environ["DO_NOT_TRACK"] = "1"
+gc.set_threshold(100_000)  # as the command does: the libraries make many lasting objects
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

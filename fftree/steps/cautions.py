@@ -26,7 +26,8 @@ _MANY_GROUPS = 20
 
 
 def cautions(history: History) -> tuple[str, ...]:
-    rows = history.rows(_newest_days(history), ("features", "groups"), _SAMPLE_ROWS)
+    # The limit bites only where one date holds a whole file. Below it, one read is enough.
+    rows = history.rows(_newest_days(history), ("features", "groups"), 2 * _SAMPLE_ROWS)
     return (
         *_about_the_decision(rows),
         *_about_features(history, rows),

@@ -101,7 +101,7 @@ def test_a_ceiling_moves_too():
             "removed",
             "housing “rent” are no longer denied",
         ),
-        (lambda t: is_later(t) & t["income"].isna(), "added", "income missing are denied"),
+        (lambda t: is_later(t) & t["income"].isna(), "added", "income not reported are denied"),
         (
             lambda t: is_later(t) & (t["housing"] == "rent") & (t["years_in_job"] < 3),
             "added",

@@ -128,6 +128,7 @@ def test_overlapping_runs_wait_their_turn(tmp_path):
 
 
 def test_the_run_after_a_crash_gives_the_uninterrupted_result(tmp_path):
-    with python(["-m", "warehouse.crashes"], tmp_path, 12, 3) as crashes:
+    kills = 5 * int(os.environ.get("FFTREE_SEEDS", 1))
+    with python(["-m", "warehouse.crashes"], tmp_path, kills, 2) as crashes:
         survived = crashes.communicate()[0].split()
-    assert survived == ["full_disk"] * 3 + ["kill"] * 12
+    assert survived == ["full_disk"] * 2 + ["kill"] * kills

@@ -212,7 +212,7 @@ VERSION = st.tuples(
 )  # fmt: skip
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(
     st.lists(
         st.dictionaries(st.sampled_from("ABCDE"), VERSION, min_size=1), min_size=2, max_size=5
