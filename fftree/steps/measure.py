@@ -70,6 +70,7 @@ def measure(context: RunContext) -> Measurement:
         *_data_findings(context, daily),
         *feed.present_findings(freshness, history.quality(), at_stake),
     ]
+    found = _without_artefacts(history, found)
     given = VerdictInputs(
         registry=registry,
         overall=trailing_table if whole is None else whole,
@@ -112,6 +113,16 @@ def _inputs(
     spans = spans_of(windows) if parts else []
     summaries = context.each([Job(summarise, (span,), parts, None, arguments) for span in spans])
     return MetricInputs(registry, daily, dict(zip(spans, summaries, strict=True)))
+
+
+def _without_artefacts(history: History, found: list[Finding]) -> list[Finding]:
+    """While the feed lacks all denials or all approvals, a change in a gap tells only of that."""
+    for fault in found:
+        span = Span(fault.since, history.as_of)
+        is_open = fault.metric == "approval_share" and not fault.resolved_on
+        if is_open and not all(history.count(span, [kind]) for kind in ("approved", "denied")):
+            return [each for each in found if each.kind != "change" or each.first_seen < span.first]
+    return found
 
 
 def _last_day(context: RunContext) -> date:

@@ -51,3 +51,13 @@ def test_a_fall_in_bad_loans_that_suggests_a_higher_bar(loaded, year):
 def test_a_steady_year_raises_nothing_in_any_metric(loaded, year):
     columns = {"price": "apr", "controls": ["score"], "segments": ["purpose"]}
     assert loaded(year[0], columns=columns).measure().findings.empty
+
+
+def test_denials_that_stop_arriving_are_a_data_finding_and_no_change(loaded, year):
+    frame, is_harmed, luck = year
+    frame.loc[is_harmed & (luck < 0.5), "status"] = "no"
+    frame.loc[frame.index % 10 == 0, "status"] = "gone"
+    frame = frame[(frame["day"] < SINCE) | (frame["status"] != "no")]
+    findings = loaded(frame, decision={"ignored": ["gone"]}).measure().findings
+    assert "approval_share" in set(findings["metric"])
+    assert "change" not in set(findings["kind"])
