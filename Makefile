@@ -14,9 +14,9 @@ demo: install
 dev: $(UV)
 	$(UV) sync --locked --inexact --all-extras
 
-# Two test processes fill two cores, so further threads for linear algebra would only spin.
+# Three processes keep two cores busy while one waits for a server. More threads would only spin.
 test: dev
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(RUN) pytest -n 2 --dist loadfile --no-loadscope-reorder
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(RUN) pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: dev
 	$(RUN) ruff check .
