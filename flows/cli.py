@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import getpass
 import logging
+import signal
 import sys
 from collections.abc import Callable
 from datetime import date
@@ -180,6 +181,8 @@ def serve(monitors: tuple[Path, ...], port: int) -> None:
             valid[log.path] = log.config
     if not valid:
         sys.exit(2)
+    # Prefect's runner takes this signal over only once it is running.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with prefect_server(port) as server, server.reached():
         from .serve import serve
 
