@@ -1,5 +1,6 @@
 """Decided applications in memory: the input of all work that counts alone cannot do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -9,7 +10,10 @@ from numpy.typing import NDArray
 
 from fftree.stats.membership import ByLabel, ByProbability, Membership
 
-Part = Literal["features", "controls", "groups", "segments", "keep", "outcome", "price", "id"]
+Part = Literal[
+    "features", "controls", "groups", "segments", "keep", "outcome", "id",
+    "model", "reasons", "measures",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,25 @@ class Rows:
         return self.frame["outcome"].to_numpy(np.float64)
 
     @property
-    def price(self) -> NDArray[np.float64]:
-        return self.frame["price"].to_numpy(np.float64)
+    def score(self) -> NDArray[np.float64]:
+        """`model.score` as the lender gives it, whichever way is better."""
+        return self.frame["model:score"].to_numpy(np.float64)
+
+    @property
+    def recommended(self) -> NDArray[np.float64]:
+        """1 where the model recommended approval, 0 where denial; NaN where it said nothing."""
+        return self.frame["model:recommended"].to_numpy(np.float64)
+
+    def measure(self, name: str) -> NDArray[np.float64]:
+        """1 and 0 for a yes or no. The part "measures" brings their own controls too."""
+        return self.frame[f"measures:{name}"].to_numpy(np.float64)
+
+    def controls_named(self, names: Sequence[str]) -> pd.DataFrame:
+        return self._part("controls").join(self._part("measure_controls"))[list(names)]
+
+    @property
+    def reasons(self) -> pd.DataFrame:
+        return self._part("reasons")
 
     @property
     def ids(self) -> "pd.Series[str]":

@@ -129,6 +129,7 @@ class Columns(Section):
     keep: tuple[Name, ...] = ()
     segments: tuple[Name, ...] = ()
     price: Name | None = None
+    reasons: tuple[Name, ...] = ()  # for denial, the main one first
     categorical: tuple[Name, ...] = ()  # features whose numbers are codes
     numeric: tuple[Name, ...] = ()  # features that are numbers however much text they hold
     optional: tuple[Name, ...] = ()  # columns that a snapshot may lack

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from fftree.config.book import PRICE, Measure, Model
 from fftree.config.data import Columns, Decision, Outcome, Sensitive, Source
 from fftree.config.drift import DriftSettings
 from fftree.config.operations import Notify, Schedule
@@ -24,6 +25,8 @@ class MonitorConfig(Section):
     columns: Columns
     decision: Decision
     outcome: Outcome | None = None
+    model: Model = Model()
+    measures: dict[Name, Measure] = Field(default_factory=dict)
     sensitive: dict[Name, Sensitive] = Field(min_length=1)
     thresholds: Thresholds = Thresholds()
     surrogate: SurrogateSettings = SurrogateSettings()
@@ -31,6 +34,29 @@ class MonitorConfig(Section):
     report: Report = Report()
     schedule: Schedule = Schedule()
     notify: Notify = Notify()
+
+    @property
+    def all_measures(self) -> dict[str, Measure]:
+        """The declared measures and the price, each with its column and its controls filled in."""
+        declared = dict(self.measures)
+        if self.columns.price:
+            own = declared.pop(PRICE, Measure())
+            declared = {PRICE: own.model_copy(update={"column": self.columns.price}), **declared}
+        return {
+            name: each.model_copy(
+                update={
+                    "column": None if each.days_from else each.column or name,
+                    "controls": self.columns.controls if each.controls is None else each.controls,
+                }
+            )
+            for name, each in declared.items()
+        }
+
+    @property
+    def all_controls(self) -> tuple[str, ...]:
+        """The controls of the decision, then those that only a measure has."""
+        own = (name for each in self.all_measures.values() for name in each.controls or ())
+        return tuple(dict.fromkeys((*self.columns.controls, *own)))
 
     @property
     def attribute_columns(self) -> dict[str, str]:

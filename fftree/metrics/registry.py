@@ -217,8 +217,11 @@ def price(config: MonitorConfig) -> Iterator[Disparity | Restatement]:
         label="Mean price",
         definition="The average price of approved loans, in the price column's own units.",
         unit="amount",
-        sample=lambda rows: (rows.approved & np.isfinite(rows.price), rows.price),
-        parts=("price",),
+        sample=lambda rows: (
+            rows.approved & np.isfinite(rows.measure("price")),
+            rows.measure("price"),
+        ),
+        parts=("measures",),
         no_rows="None of the group's approved loans has a price.",
         is_configured=config.columns.price is not None,
     )

@@ -40,11 +40,15 @@ class ColumnPlan:
         self.roles = {role: name for role, name in roles.items() if name}
         attributes = config.attribute_columns
         coded = columns.coded
-        modelled = (*columns.features, *columns.controls)
+        modelled = (*columns.features, *config.all_controls)
         numbers = [name for name in modelled if column_key(name) not in coded]
-        numbers += [*config.probability_columns, *filter(None, [columns.price])]
+        model, measures = config.model, config.all_measures.values()
+        numbers += [*config.probability_columns, *filter(None, [model.score])]
+        numbers += [each.column for each in measures if each.column and not each.yes]
         labels = [name for name in modelled if column_key(name) in coded]
         labels += [*columns.segments, *columns.keep, *attributes.values()]
+        labels += [*columns.reasons, *filter(None, [model.version, model.recommendation])]
+        labels += [each.column for each in measures if each.column and each.yes]
         banded = [column for name, column in attributes.items() if config.sensitive[name].bands]
         as_numbers, as_labels = set(map(column_key, numbers + banded)), set(map(column_key, labels))
         sensitive = set(map(column_key, attributes.values()))

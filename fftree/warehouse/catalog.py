@@ -4,6 +4,7 @@ Both follow from the set of loaded snapshots, so every period agrees and the loa
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 from datetime import date
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fftree.config.codes import PLACEHOLDERS, column_key, fold, label_key, numeral
+from fftree.config.codes import PLACEHOLDERS, Code, column_key, fold, label_key, numeral
 from fftree.config.data import CROSS, UNKNOWN
 from fftree.sources.numbers import band_limits, band_values
 from fftree.sources.plan import ColumnPlan
@@ -125,6 +126,14 @@ class Catalog:
 
         return values.relabelled(cells, label)
 
+    def flags(self, table: pa.Table, column: str, yes: Collection[Code]) -> NDArray[np.float64]:
+        """1 where a cell is one of `yes`, by its code or its label; NaN where it is empty."""
+        cells, given = self.labels(table, column), self._config.columns.labels_of(column)
+        wanted = {fold(given.get(fold(code), code)) for code in yes}
+        return np.array([*(fold(label) in wanted for label in cells.categories), np.nan])[
+            cells.codes
+        ]
+
     def group_label(self, attribute: str, key: str) -> str:
         rules = self._config.sensitive[attribute]
         if not key:
@@ -149,8 +158,8 @@ class Catalog:
     @cached_property
     def fingerprint(self) -> Any:
         """What a later snapshot can change about earlier rows. A new category is no such thing."""
-        columns = self._config.columns
-        kinds = [self.is_numeric(name) for name in (*columns.features, *columns.controls)]
+        columns, controls = self._config.columns, self._config.all_controls
+        kinds = [self.is_numeric(name) for name in (*columns.features, *controls)]
         disputed = []
         for column, cells in list(self._cells.items()):
             variants = defaultdict(set)
@@ -208,7 +217,7 @@ class Catalog:
         for name, (low, high) in columns.ranges.items():
             if column_key(name) == key:
                 return Fences(low, high)
-        is_modelled = key in map(column_key, columns.features + columns.controls)
+        is_modelled = key in map(column_key, columns.features + config.all_controls)
         if key in map(column_key, config.probability_columns) or (
             is_modelled and not self.is_numeric(key)
         ):

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fftree.config import MonitorConfig
 from fftree.config.codes import column_key, fold
 from fftree.config.data import UNKNOWN
 from fftree.config.problems import nearest
@@ -160,16 +161,13 @@ class Reader:
 
     def _columns(self, parts: Collection[Part]) -> list[str]:
         config = self.database.config
-        names = [
-            name
-            for part in ("features", "controls", "segments", "keep")
-            if part in parts
-            for name in getattr(config.columns, part)
-        ]
+        names = [name for each in _listed_columns(config, parts).values() for name in each]
         if "groups" in parts:
             names += [*config.attribute_columns.values(), *config.probability_columns]
-        if "price" in parts and config.columns.price:
-            names.append(config.columns.price)
+        if "model" in parts:
+            names += filter(None, [config.model.score, config.model.recommendation])
+        if "measures" in parts:
+            names += [each.column for each in config.all_measures.values() if each.column]
         fixed = ["outcome", "reported_on"] if "outcome" in parts and config.outcome else []
         fixed += ["id"] if "id" in parts and config.columns.id else []
         return fixed + self.catalog.stored(values.forms(names))
@@ -182,9 +180,9 @@ class Reader:
         approvals = decision_keys(config)["approved"]
         is_approved = np.array([code in approvals for code in codes], bool)[index]
         frame: dict[str, Any] = {"day": days.astype("datetime64[s]"), "approved": is_approved}
-        for part in ("features", "controls", "segments", "keep"):
-            for name in getattr(config.columns, part) if part in parts else ():
-                is_numeric = part in ("features", "controls") and catalog.is_numeric(name)
+        for part, names in _listed_columns(config, parts).items():
+            for name in names:
+                is_numeric = part.endswith(("features", "controls")) and catalog.is_numeric(name)
                 frame[f"{part}:{name}"] = (catalog.numbers if is_numeric else catalog.labels)(
                     table, name
                 )
@@ -195,8 +193,17 @@ class Reader:
                 frame[f"groups:{name}"] = catalog.groups(table, name)
         if "outcome" in table.column_names:
             frame["outcome"] = self._outcomes(table, days, is_approved)
-        if "price" in parts and config.columns.price:
-            frame["price"] = catalog.numbers(table, config.columns.price)
+        if "model" in parts and (score := config.model.score):
+            frame["model:score"] = catalog.numbers(table, score)
+        if "model" in parts and (recommendation := config.model.recommendation):
+            frame["model:recommended"] = catalog.flags(table, recommendation, config.model.approve)
+        for name, measure in config.all_measures.items() if "measures" in parts else ():
+            if measure.column:
+                frame[f"measures:{name}"] = (
+                    catalog.flags(table, measure.column, measure.yes)
+                    if measure.yes
+                    else catalog.numbers(table, measure.column)
+                )
         if "id" in table.column_names:
             frame["id"] = pd.array(table["id"], "str")
         return frame
@@ -224,6 +231,15 @@ class Reader:
             reported = np.fmax(reported, np.datetime64(self.confirmed_on))
         is_matured = reported - days >= np.timedelta64(rules.matures_after_days, "D")
         return np.where(is_matured & (is_approved | rules.covers_denied), outcomes, np.nan)
+
+
+def _listed_columns(config: MonitorConfig, parts: Collection[Part]) -> dict[str, Sequence[str]]:
+    """The columns that are read under their own names, by the part of `Rows` that holds them."""
+    listed = ("features", "controls", "segments", "keep", "reasons")
+    found = {part: getattr(config.columns, part) for part in listed if part in parts}
+    if "measures" in parts:
+        found["measure_controls"] = config.all_controls[len(config.columns.controls) :]
+    return found
 
 
 def _surely_over(expected: float) -> int:

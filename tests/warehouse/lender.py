@@ -10,7 +10,7 @@ from fftree.warehouse import open_warehouse
 from fftree.warehouse.confirmation import confirm
 
 HEADER = "id,day,status,race,income"
-PARTS = ("features", "controls", "groups", "segments", "keep", "outcome", "price", "id")
+PARTS = ("features", "controls", "groups", "segments", "keep", "outcome", "measures", "id")
 TABLE = {
     "name": "lender",
     "source": {"path": "in/*"},

@@ -1,0 +1,49 @@
+"""The tables for what else a lender records of a decision: its model's part, and any measure."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from fftree.config.codes import Code
+from fftree.config.section import Name, Section
+
+PRICE = "price"  # the name of the measure that `columns.price` declares
+
+
+class Model(Section):
+    """The lender's own model. Each key stands alone."""
+
+    score: Name | None = None
+    higher_is_better: bool = True
+    version: Name | None = None
+    recommendation: Name | None = None
+    approve: tuple[Code, ...] = ()  # the recommendation's other values recommend denial
+
+    @model_validator(mode="after")
+    def _names_approval(self) -> Self:
+        if bool(self.recommendation) != bool(self.approve):
+            raise ValueError(
+                'give recommendation and approve together, as in approve = ["approve"]'
+            )
+        return self
+
+
+class Measure(Section):
+    """A number, a yes or no, or a wait in days, to be compared between groups."""
+
+    column: Name | None = None  # by default the measure's name
+    yes: tuple[Code, ...] = ()
+    days_from: Name | None = None
+    among: Literal["approved", "denied", "decided"] = "approved"
+    worse: Literal["higher", "lower"] = "higher"
+    unit: str = Field(default="", max_length=40)
+    threshold: float | None = Field(default=None, gt=0)  # in that unit; for `yes`, a share
+    controls: tuple[Name, ...] | None = None  # by default `columns.controls`
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if self.days_from and (self.column or self.yes):
+            raise ValueError("days_from takes the place of column and yes. Keep one of them")
+        if self.yes and (self.threshold or 0) >= 1:
+            raise ValueError("with yes, the threshold is a share under 1: 0.05 is five points")
+        return self
