@@ -1,8 +1,9 @@
 """The tables for what else a lender records of a decision: its model's part, and any measure."""
 
-from typing import Literal, Self
+from itertools import pairwise
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from fftree.config.codes import Code
 from fftree.config.section import Name, Section
@@ -47,3 +48,20 @@ class Measure(Section):
         if self.yes and (self.threshold or 0) >= 1:
             raise ValueError("with yes, the threshold is a share under 1: 0.05 is five points")
         return self
+
+
+class Adjustment(Section):
+    """How the regressions behind adjusted results hold applicants alike."""
+
+    # A control with bands enters as a flag for each band, and not as a slope.
+    bands: dict[Name, Annotated[tuple[float, ...], Field(min_length=1, max_length=50)]] = Field(
+        default_factory=dict
+    )
+    hold_other_attributes: bool = True
+
+    @field_validator("bands")
+    @classmethod
+    def _bands_rise(cls, bands: dict[str, tuple[float, ...]]) -> dict[str, tuple[float, ...]]:
+        if any(low >= high for edges in bands.values() for low, high in pairwise(edges)):
+            raise ValueError("bands must rise, as in score = [620, 680, 740]")
+        return bands

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from fftree.config.book import PRICE, Measure, Model
+from fftree.config.book import PRICE, Adjustment, Measure, Model
 from fftree.config.data import Columns, Decision, Outcome, Sensitive, Source
 from fftree.config.drift import DriftSettings
 from fftree.config.operations import Notify, Schedule
@@ -27,6 +27,7 @@ class MonitorConfig(Section):
     outcome: Outcome | None = None
     model: Model = Model()
     measures: dict[Name, Measure] = Field(default_factory=dict)
+    adjustment: Adjustment = Adjustment()
     sensitive: dict[Name, Sensitive] = Field(min_length=1)
     thresholds: Thresholds = Thresholds()
     surrogate: SurrogateSettings = SurrogateSettings()
@@ -40,7 +41,7 @@ class MonitorConfig(Section):
         """The declared measures and the price, each with its column and its controls filled in."""
         declared = dict(self.measures)
         if self.columns.price:
-            own = declared.pop(PRICE, Measure())
+            own = declared.pop(PRICE, Adjustment, Measure())
             declared = {PRICE: own.model_copy(update={"column": self.columns.price}), **declared}
         return {
             name: each.model_copy(
