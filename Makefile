@@ -12,11 +12,14 @@ demo: install
 	.venv/bin/fftree demo
 
 dev: $(UV)
-	$(UV) sync --locked --inexact --all-extras
+	$(UV) sync --locked --inexact --all-extras $(SYNC_OPTIONS)
 
 # Three processes keep two cores busy while one waits for a server. More threads would only spin.
+test: export OPENBLAS_NUM_THREADS := 1
+test: export OMP_NUM_THREADS := 1
 test: dev
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(RUN) pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(RUN) python tests/compile_kernels.py
+	$(RUN) pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: dev
 	$(RUN) ruff check .

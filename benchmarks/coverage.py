@@ -65,7 +65,7 @@ def probability_coverage(n: int, rates: tuple[float, ...], sharpness: float, run
         frame = frame.assign(day=pd.Timestamp(0), approved=rng.random(n) < np.array(rates)[group])
         sums += list(daily_sums(config, Rows(frame)).sums["race"])
         # Prices exist for approved loans only, and approval depends on the group.
-        priced = Rows(frame.assign(price=rng.normal(5 + (group == 1))))
+        priced = Rows(frame.assign(**{"measures:price": rng.normal(5 + (group == 1))}))
         prices.append(
             summarise(config, priced, {"race": "a"}).attributes["race"].sums["mean_price"]
         )
@@ -119,7 +119,7 @@ def _applicants(n: int, share: float, rng: np.random.Generator) -> Rows:
     is_denied = rng.random(n) < expit(-1.5 - debt + np.log(1.8) * is_b)
     columns = {
         "approved": ~is_denied,
-        "price": 6 - 0.5 * score + 0.2 * is_b + rng.normal(size=n) * (0.5 + 0.2 * is_b),
+        "measures:price": 6 - 0.5 * score + 0.2 * is_b + rng.normal(size=n) * (0.5 + 0.2 * is_b),
         "groups:race": pd.Categorical.from_codes(group, GROUPS),
         "controls:score": score,
         "controls:debt": debt,

@@ -2,11 +2,12 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -50,15 +51,18 @@ def running(program, *arguments, env, log, cwd=None):
             stdout=output,
             stderr=output,
             start_new_session=True,
+            # A shell's background jobs ignore Ctrl-C, and hand that on.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
     try:
         yield process
     finally:
         process.terminate()
-        try:
-            process.wait(60)
-        finally:
-            process.kill()
+        with suppress(subprocess.TimeoutExpired):  # Prefect's worker now and then ignores it
+            process.wait(10)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
 
 def eventually(look):

@@ -50,6 +50,16 @@ def install(requirement, folder):
     return packages
 
 
+def lend_kernels(installed):
+    """Spare it a minute of compiling. numba trusts a cache whose source has the same time stamp."""
+    own = ROOT / "fftree" / "tree"
+    for source in installed.glob("*.py"):
+        shutil.copystat(own / source.name, source)
+    (installed / "__pycache__").mkdir(exist_ok=True)
+    for cached in own.glob("__pycache__/*.nb[ic]"):
+        shutil.copy(cached, installed / "__pycache__")
+
+
 def files_in(folder):
     return {
         path.relative_to(folder)
@@ -68,7 +78,8 @@ def outside(tmp_path_factory):
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, folder / "source")
     call(UV, "build", "--quiet", "--wheel", "--out-dir", folder, "source", cwd=folder)
-    install(next(folder.glob("*.whl")), folder / "wheel")
+    packages = install(next(folder.glob("*.whl")), folder / "wheel")
+    lend_kernels(packages / "fftree" / "tree")
     return folder
 
 
