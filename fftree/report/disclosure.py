@@ -31,6 +31,7 @@ from fftree.results.schema import (
     COUNTS,
     COVERED,
     FIGURE,
+    FIGURES,
     PEOPLE,
     SENTENCE,
     Schema,
@@ -210,9 +211,9 @@ def _screen(
 ) -> pd.DataFrame:
     """Round every count, round the figures of the rows marked so, and empty the withheld rows."""
     changed = {name: np.where(withheld, "", table[name]) for name in schema.columns(SENTENCE)}
-    for name in schema.columns(FIGURE, *COUNTS):
+    for name in schema.columns(*FIGURES, *COUNTS):
         values = table[name].to_numpy(float)
-        is_figure = schema[name] is FIGURE
+        is_figure = schema[name] in FIGURES
         shown = np.where(rounded, values.round(2), values) if is_figure else rounded_counts(values)
         changed[name] = np.where(withheld, np.nan, shown)
     return schema.select(table).assign(**changed, is_withheld=withheld, is_rounded=rounded)

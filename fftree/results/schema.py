@@ -12,16 +12,19 @@ class Role(Enum):
 
     LABEL = auto()  # a name, a date or a flag: published as it is
     SETTING = auto()  # a number that describes no group, such as a threshold or a rank: likewise
-    PEOPLE = auto()  # those behind the row: rounded, and if they are few the row is withheld
+    PEOPLE = auto()  # those behind the row: rounded, and the fewest of them decide the row's fate
     BASELINE_PEOPLE = auto()  # the same in the baseline
-    COVERED = auto()  # those of them whom a rule covers: likewise
+    COVERED = auto()  # those of them whom a rule covers: if few, the row is withheld but listed
     COUNT = auto()  # any other number of people: rounded, and left empty if it is small
-    FIGURE = auto()  # a rate or the like: goes with its row
-    SENTENCE = auto()  # words that quote the row's figures: likewise
+    FIGURE = auto()  # a rate, a share or a gap in one: rounded to the row's decimals
+    RATIO = auto()  # likewise, and to two at most, as sentences quote it
+    ESTIMATE = auto()  # in a unit of its own, such as a p-value or a slope: two significant digits
+    SENTENCE = auto()  # words that quote the row's figures: withheld with them
 
 
-LABEL, SETTING, PEOPLE, BASELINE_PEOPLE, COVERED, COUNT, FIGURE, SENTENCE = Role
+LABEL, SETTING, PEOPLE, BASELINE_PEOPLE, COVERED, COUNT, FIGURE, RATIO, ESTIMATE, SENTENCE = Role
 COUNTS = (PEOPLE, BASELINE_PEOPLE, COVERED, COUNT)
+FIGURES = (FIGURE, RATIO, ESTIMATE)
 
 
 class Schema(dict[str, Role]):
