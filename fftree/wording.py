@@ -1,17 +1,26 @@
 """Counts, lists, dates, groups and numbers as every sentence, page and message spells them."""
 
 import math
+import re
 from collections.abc import Iterable
 from datetime import date
 
 import numpy as np
 
-from fftree.config.data import UNKNOWN
+from fftree.config.data import CROSS, UNKNOWN
 from fftree.periods import ONE_DAY, PeriodKind, Span
 from fftree.privacy import coarse
 
 # Labels that mean nothing without their attribute's name.
 _VAGUE = {"true", "false", "joint", "other", "none", "mixed", "multiple"}
+# Attributes whose labels describe people, however they are capitalised.
+_OF_PEOPLE = {"race", "ethnicity", "sex", "gender"}
+_AGES = {
+    r"<(\d+)": "under {}",
+    r"(\d+)-(\d+)": "{} to {}",
+    r"(\d+)\+": "{} or over",
+    r">(\d+)": "over {}",
+}
 
 
 def counted(count: int, noun: str) -> str:
@@ -32,12 +41,36 @@ def sentence(words: str) -> str:
     return f"{capitalised(words)}."
 
 
+def feature_name(column: str) -> str:
+    """A column's name as people say it."""
+    return column.replace("_", " ").strip() or column
+
+
 def applicants(attribute: str, group: str) -> str:
-    """Such as "Black applicants" or "applicants with age 62+"."""
+    """Such as "Black applicants", "applicants aged 62 or over" or "applicants with race b"."""
+    name = feature_name(attribute)
+    topics = set(name.lower().split())
     if group == UNKNOWN:
-        return f"applicants of unknown {attribute}"
-    is_word = group[:1].isupper() and len(group) > 3 and group.lower() not in _VAGUE
-    return f"{group} applicants" if is_word else f"applicants with {attribute} {group}"
+        return f"applicants of unknown {name}"
+    if "age" in topics:
+        for pattern, words in _AGES.items():
+            if band := re.fullmatch(pattern, group):
+                return f"applicants aged {words.format(*band.groups())}"
+    if group.startswith("Not ") and CROSS not in group and topics & _OF_PEOPLE:
+        return f"applicants who are n{group[1:]}"
+    parts = group.split(CROSS)
+    if all(_is_adjective(part, bool(topics & _OF_PEOPLE)) for part in parts):
+        return f"{' '.join(parts)} applicants"
+    if CROSS in group:
+        return f"applicants in the group {group}"
+    if len(group) > 3 and any(map(str.isalpha, group)):
+        return f"applicants whose {name} is “{group}”"
+    return f"applicants with {name} {group}"
+
+
+def _is_adjective(label: str, is_of_people: bool) -> bool:
+    is_word = label[:1].isupper() or (is_of_people and label.isalpha())
+    return is_word and len(label) > 3 and label.lower() not in _VAGUE
 
 
 def about(count: float) -> str:
