@@ -41,6 +41,11 @@ class Measure(Section):
     threshold: float | None = Field(default=None, gt=0)  # in that unit; for `yes`, a share
     controls: tuple[Name, ...] | None = None  # by default `columns.controls`
 
+    @property
+    def stored_column(self) -> str:
+        """The name under which the warehouse has it, once `column` is filled in."""
+        return self.column or f"{self.days_from} (days to the decision)"
+
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
         if self.days_from and (self.column or self.yes):

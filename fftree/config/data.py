@@ -4,10 +4,10 @@ import codecs
 import re
 from datetime import datetime
 from itertools import combinations, pairwise
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from fftree.config.codes import Code, column_key, fold
 from fftree.config.section import Name, Section
@@ -40,6 +40,7 @@ def _known_zone(name: str) -> str:
 
 TimeZone = Annotated[Name, AfterValidator(_known_zone)]
 Codes = Annotated[tuple[Code, ...], Field(min_length=1)]
+Entry = TypeVar("Entry")
 
 
 def _refuse_shared_codes(lists: dict[str, tuple[Code, ...]]) -> None:
@@ -145,10 +146,19 @@ class Columns(Section):
 
     def labels_of(self, column: str) -> dict[str, str]:
         """The label for each folded code of `column`, and for each label's own spellings."""
-        found = {column_key(name): lists for name, lists in self.labels.items()}
-        lists = found.get(column_key(column), {})
+        lists = self._entry(self.labels, column) or {}
         own = {fold(label): label for label in lists}
         return own | {fold(code): label for label, codes in lists.items() for code in codes}
+
+    def missing_of(self, column: str) -> set[str]:
+        """The folded codes that stand for an empty cell of `column`."""
+        return set(map(fold, self._entry(self.missing, column) or ()))
+
+    def _entry(self, table: dict[str, Entry], column: str) -> Entry | None:
+        """The reasons share their codes, so one without an entry takes the main reason's."""
+        entries = {column_key(name): entry for name, entry in table.items()}
+        key, reasons = column_key(column), list(map(column_key, self.reasons))
+        return entries.get(reasons[0] if key in reasons and key not in entries else key)
 
     @field_validator("ranges")
     @classmethod
@@ -169,19 +179,27 @@ class Columns(Section):
 
 class Decision(Section):
     column: Name
-    approved: tuple[Code, ...] = Field(min_length=1)
-    denied: tuple[Code, ...] = Field(min_length=1)
+    cutoff: float | None = None  # the worst score that is approved, where `column` holds scores
+    approved: tuple[Code, ...] = Field(default=(), validate_default=True)
+    denied: tuple[Code, ...] = Field(default=(), validate_default=True)
     ignored: tuple[Code, ...] = ()
     excluded: tuple[Code, ...] = ()  # no application to this lender
 
-    @property
-    def lists(self) -> dict[str, tuple[Code, ...]]:
-        """The codes of applications."""
-        return {"approved": self.approved, "denied": self.denied, "ignored": self.ignored}
+    @field_validator("approved", "denied")
+    @classmethod
+    def _codes_or_cutoff(cls, codes: tuple[Code, ...], info: ValidationInfo) -> tuple[Code, ...]:
+        if "cutoff" in info.data and bool(codes) == (info.data["cutoff"] is not None):
+            raise ValueError(
+                "cutoff takes the place of this list. Keep one of them"
+                if codes
+                else "is required, with at least one entry. Add it, or a cutoff for a score"
+            )
+        return codes
 
     @model_validator(mode="after")
     def _lists_are_apart(self) -> Self:
-        _refuse_shared_codes({**self.lists, "excluded": self.excluded})
+        kinds = ("approved", "denied", "ignored", "excluded")
+        _refuse_shared_codes({kind: getattr(self, kind) for kind in kinds})
         return self
 
 

@@ -71,12 +71,15 @@ def presets() -> dict[str, dict[str, Any]]:
 
 
 def _preset(file: Traversable) -> dict[str, Any]:
-    """A preset is laid over the `parts` that it shares with others, and adds to their features."""
+    """A preset is laid over the `parts` that it shares with others, and adds to their lists."""
     own = tomllib.loads(file.read_text(encoding="utf-8"))
     parts = [_preset(_PRESETS / "parts" / f"{name}.toml") for name in own.pop("parts", ())]
     tables = [*parts, own]
-    features = [name for each in tables for name in each.get("columns", {}).get("features", ())]
-    return reduce(_laid_over, [*tables, {"columns": {"features": features}}])
+    joined = {
+        key: [name for each in tables for name in each.get("columns", {}).get(key, ())]
+        for key in ("features", "optional")
+    }
+    return reduce(_laid_over, [*tables, {"columns": joined}])
 
 
 def _with_preset(table: dict[str, Any], origin: str) -> dict[str, Any]:
@@ -93,6 +96,8 @@ def _with_preset(table: dict[str, Any], origin: str) -> dict[str, Any]:
         for codes in preset["decision"].values():
             if isinstance(codes, list):
                 codes[:] = [code for code in codes if fold(code) not in moved]
+    if isinstance(own := table.get("columns"), dict) and "price" in own:
+        preset.pop("measures", None)  # They describe the preset's price.
     return _laid_over(preset, table)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from fftree.config.book import PRICE, Adjustment, Measure, Model
-from fftree.config.data import Columns, Decision, Outcome, Sensitive, Source
+from fftree.config.data import Code, Columns, Decision, Outcome, Sensitive, Source
 from fftree.config.drift import DriftSettings
 from fftree.config.operations import Notify, Schedule
 from fftree.config.report import Report
@@ -37,6 +37,16 @@ class MonitorConfig(Section):
     notify: Notify = Notify()
 
     @property
+    def decision_lists(self) -> dict[str, tuple[Code, ...]]:
+        """The codes of applications. A score is stored as its side of the cut-off: ">= 630"."""
+        rules = self.decision
+        approved, denied = rules.approved, rules.denied
+        if rules.cutoff is not None:
+            signs = (">=", "<") if self.model.higher_is_better else ("<=", ">")
+            approved, denied = ((f"{sign} {rules.cutoff:.15g}",) for sign in signs)
+        return {"approved": approved, "denied": denied, "ignored": rules.ignored}
+
+    @property
     def all_measures(self) -> dict[str, Measure]:
         """The declared measures and the price, each with its column and its controls filled in."""
         declared = dict(self.measures)
@@ -58,6 +68,20 @@ class MonitorConfig(Section):
         """The controls of the decision, then those that only a measure has."""
         own = (name for each in self.all_measures.values() for name in each.controls or ())
         return tuple(dict.fromkeys((*self.columns.controls, *own)))
+
+    @property
+    def yes_or_no(self) -> dict[str, tuple[str, tuple[Code, ...]]]:
+        """For each key that lists the values which mean yes: their column, and those values."""
+        found = {"model.approve": (self.model.recommendation or "", self.model.approve)}
+        for name, each in self.all_measures.items():
+            found[f"measures.{name}.yes"] = (each.stored_column, each.yes)
+        return {key: (column, codes) for key, (column, codes) in found.items() if codes}
+
+    @property
+    def derived_columns(self) -> dict[str, tuple[str, ...]]:
+        """The columns that loading works out, each with the snapshot's columns that it needs."""
+        measures = self.measures.values()
+        return {each.stored_column: (each.days_from,) for each in measures if each.days_from}
 
     @property
     def attribute_columns(self) -> dict[str, str]:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
+from fftree.config.book import PRICE, Measure, Model
 from fftree.config.codes import column_key, fold
 from fftree.config.data import Columns, Decision, Outcome, Sensitive, Source
 from fftree.config.monitor import MonitorConfig
@@ -22,6 +23,7 @@ _EXPECTED = {
     "string_type": "text in quotes",
     "path_type": "a path in quotes",
 }
+_MEASURED = "what is compared by"
 _CODE_TYPES = {"bool", "int", "float", "str"}
 
 
@@ -78,9 +80,11 @@ def _suggestion(path: tuple[int | str, ...]) -> str:
     key = str(path[-1])
     if key in MonitorConfig.model_fields and key not in model.model_fields:
         return "It belongs at the top of the file, above the first [table]."
-    for name, field in MonitorConfig.model_fields.items():
+    is_misspelt = len(path) > 1 and get_close_matches(key, model.model_fields, cutoff=0.9)
+    for name, field in () if is_misspelt else MonitorConfig.model_fields.items():
         if (table := _table_of(field.annotation)) and key in table.model_fields:
-            return f"It belongs under [{name}]."
+            suffix = ".NAME" if get_origin(field.annotation) is dict else ""
+            return f"It belongs under [{name}{suffix}]."
     return nearest(key, model.model_fields)
 
 
@@ -92,16 +96,16 @@ def readable_parts(table: Mapping[str, Any]) -> dict[str, Any]:
         "columns": Columns,
         "decision": Decision,
         "outcome": Outcome,
+        "model": Model,
         "surrogate": SurrogateSettings,
     }
     for name, model in models.items():
         with suppress(ValidationError):
             parts[name] = model.model_validate(table.get(name))
-    if isinstance(attributes := table.get("sensitive"), dict):
-        with suppress(ValidationError):
-            parts["sensitive"] = {
-                name: Sensitive.model_validate(each) for name, each in attributes.items()
-            }
+    for name, model in (("sensitive", Sensitive), ("measures", Measure)):
+        if isinstance(tables := table.get(name), dict):
+            with suppress(ValidationError):
+                parts[name] = {key: model.model_validate(each) for key, each in tables.items()}
     return parts
 
 
@@ -110,9 +114,9 @@ def conflicts(parts: Mapping[str, Any]) -> list[str]:
     sensitive = parts.get("sensitive", {})
     problems = list(_attribute_conflicts(sensitive))
     if columns := parts.get("columns"):
-        problems += _column_conflicts(
-            columns, parts.get("decision"), parts.get("outcome"), sensitive
-        )
+        barred = _barred(columns, parts)
+        problems += _column_conflicts(columns, barred)
+        problems += _measure_conflicts(parts.get("measures", {}), columns, barred)
         if source := parts.get("source"):
             problems += _source_conflicts(source, columns)
         if surrogate := parts.get("surrogate"):
@@ -144,24 +148,54 @@ def _attribute_conflicts(sensitive: Mapping[str, Sensitive]) -> Iterator[str]:
             )
 
 
-def _column_conflicts(
-    columns: Columns,
-    decision: Decision | None,
-    outcome: Outcome | None,
-    sensitive: Mapping[str, Sensitive],
-) -> Iterator[str]:
-    barred = {}
-    for name, attribute in sensitive.items():
+def _barred(columns: Columns, parts: Mapping[str, Any]) -> dict[str, str]:
+    """What each column is that can be no feature or control, by its key."""
+    roles = [(column, "a reason for denial") for column in columns.reasons]
+    for name, measure in parts.get("measures", {}).items():
+        if name != PRICE and not measure.days_from:
+            roles.append((measure.column or name, f"{_MEASURED} measures.{name}"))
+    roles.append((columns.price, f"{_MEASURED} columns.price"))
+    roles.append((parts.get("model", Model()).recommendation, "the model's recommendation"))
+    for name, attribute in parts.get("sensitive", {}).items():
         own = [] if attribute.intersection else [attribute.column or name]
         for column in list(attribute.probabilities.values()) or own:
-            barred[column_key(column)] = f"the column of sensitive.{name}"
-    roles = {
-        "the decision": decision.column if decision else None,
-        "the outcome": outcome.column if outcome else None,
-        "the id": columns.id,
-    }
-    barred |= {column_key(column): role for role, column in roles.items() if column}
-    lists = {key: getattr(columns, key) for key in ("features", "controls", "segments", "keep")}
+            roles.append((column, f"the column of sensitive.{name}"))
+    for key in ("decision", "outcome"):
+        if table := parts.get(key):
+            roles.append((table.column, f"the {key}"))
+    roles.append((columns.id, "the id"))
+    return {column_key(column): role for column, role in roles if column}
+
+
+def _measure_conflicts(
+    measures: Mapping[str, Measure], columns: Columns, barred: Mapping[str, str]
+) -> Iterator[str]:
+    for name, measure in measures.items():
+        own = measure.model_dump(exclude_defaults=True, exclude={"unit", "threshold", "controls"})
+        if name == PRICE and (own or not columns.price):
+            yield (
+                "measures.price: only adds a unit, a threshold or controls to columns.price. "
+                "Name the column there, or give this measure another name."
+            )
+        if measure.days_from and not columns.date:
+            yield f"measures.{name}.days_from: counts up to the decision. Set columns.date too."
+        column = columns.price if name == PRICE else measure.column or name
+        keys = [column_key(control) for control in measure.controls or ()]
+        for position, control in enumerate(measure.controls or ()):
+            role = barred.get(keys[position])
+            # One measure may be held equal in another, as the amount lent is in a fee.
+            is_other = (
+                role and role.startswith(_MEASURED) and keys[position] != column_key(column or "")
+            )
+            if keys[position] in keys[:position]:
+                yield f"measures.{name}.controls: {control!r} is listed twice. Remove one."
+            elif role and not is_other:
+                yield f"measures.{name}.controls: {control!r} is {role}. Remove it here."
+
+
+def _column_conflicts(columns: Columns, barred: Mapping[str, str]) -> Iterator[str]:
+    listed = ("features", "controls", "segments", "keep", "reasons")
+    lists = {key: getattr(columns, key) for key in listed}
     for key, names in lists.items():
         keys = [column_key(name) for name in names]
         for position, name in enumerate(names):

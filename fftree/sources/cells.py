@@ -88,7 +88,7 @@ class CellReader:
             if labels:
                 values = self._parse(pa.array(labels.texts, pa.string()))[labels.index]
             else:
-                values = self._numbers(cells)
+                values = self.numbers(cells)
             is_text = np.isnan(values)
             if count := len(values) - np.count_nonzero(is_text):
                 stored[f"number:{self.key}"] = pa.array(values, mask=is_text)
@@ -111,7 +111,8 @@ class CellReader:
                 spellings[fold(text)].add(numeral(text))
         return {key: sorted(each) for key, each in spellings.items() if len(each) > 1}
 
-    def _numbers(self, cells: pa.Array) -> Numbers:
+    def numbers(self, cells: pa.Array) -> Numbers:
+        """NaN where a cell holds none."""
         if pa.types.is_integer(cells.type) or pa.types.is_float64(cells.type):
             return _finite(pc.cast(cells, pa.float64(), safe=False))
         cells = as_text(cells)

@@ -15,12 +15,13 @@ from fftree.config.codes import PLACEHOLDERS, Code, column_key, fold, is_empty
 from fftree.errors import DataError
 from fftree.sources import hashing, numbers
 from fftree.sources.cells import CellReader, Labels
-from fftree.sources.dates import DateReader
+from fftree.sources.cutoff import Cutoff
+from fftree.sources.dates import FIRST_DAY, DateReader
+from fftree.sources.derived import Deriver
 from fftree.sources.filler import Filler
 from fftree.sources.plan import ColumnPlan
 from fftree.sources.table import EXACT_BELOW, Batch, SourceTable, as_text
 
-FIRST_DAY = date(1980, 1, 1)
 MAX_GROUPS = 100
 MAX_GROUP_LENGTH = 200
 MAX_ID_BYTES = 200
@@ -75,11 +76,23 @@ class Conversion:
             if role in self._roles
         }
         scale = 100 if source.percent == "fraction" else 1
-        self.readers = {
-            key: CellReader(key, column, scale, source.decimal)
-            for key, column in plan.stored.items()
-            if key in self.positions and not self.is_outcomes
+        derived = {
+            key
+            for key, inputs in plan.inputs.items()
+            if all(column_key(name) in self.positions for name in inputs)
         }
+        self.readers = {
+            key: CellReader(key, column, scale, "." if key in derived else source.decimal)
+            for key, column in plan.stored.items()
+            if (key in self.positions or key in derived) and not self.is_outcomes
+        }
+        self._deriver = Deriver(plan.config, self.positions, self._column)
+        self._header, self._cutoff = list(table.header), None
+        if plan.config.decision.cutoff is not None and not self.is_outcomes:
+            # The sides are a column past the file's last, since the scores may be stored too.
+            self._cutoff = Cutoff(plan.config, table, self._roles["decision"], scale)
+            self._roles["decision"] = len(self._header)
+            self._header.append(plan.roles["decision"])
         self.layout = table.layout
         self.tally = RowTally()
 
@@ -96,6 +109,8 @@ class Conversion:
         held: list[pa.Table] = []
         filler = self._filler()
         for batch in self._table.batches(sorted(self.positions.values())):
+            if self._cutoff:
+                batch.cells[self._roles["decision"]] = self._cutoff.sides(batch)
             if len((batch := filler.without(batch)).lines):
                 yield from held
                 held = []
@@ -132,12 +147,12 @@ class Conversion:
         return (as_text(batch.cells[position]) for batch in self._table.batches([position]))
 
     def _filler(self) -> Filler:
-        rules = self._config.outcome if self.is_outcomes else self._config.decision
-        assert rules
+        outcome = self._config.outcome
+        lists = outcome.lists if outcome and self.is_outcomes else self._config.decision_lists
         return Filler(
-            self._table.header,
+            self._header,
             coded=self._roles["outcome" if self.is_outcomes else "decision"],
-            codes={fold(code) for codes in rules.lists.values() for code in codes},
+            codes={fold(code) for codes in lists.values() for code in codes},
             date=self._roles.get("date"),
             groups=[
                 self.positions[key]
@@ -154,8 +169,7 @@ class Conversion:
         content = np.zeros(size, np.uint64)
         days = np.full(size, self._day, "datetime64[D]")
         if not self.is_outcomes:
-            rules = self._config.decision
-            lists = {**rules.lists, "excluded": rules.excluded}
+            lists = {**self._config.decision_lists, "excluded": self._config.decision.excluded}
             decisions = self._codes("decision", cells["decision"], lists, batch)
             stored["decision"] = decisions.spread(list(decisions.keys))
             content += decisions.hashes("decision")
@@ -180,8 +194,10 @@ class Conversion:
             stored["day"] = pa.array(days, pa.date32(), from_pandas=True)
             self.tally.days.update(pc.unique(stored["day"]).drop_null().to_pylist())
         self._settle_decimal_marks(batch)
+        inputs = {key: batch.cells[position] for key, position in self.positions.items()}
+        inputs |= self._deriver.columns(batch, days)
         for key, reader in self.readers.items():
-            columns, hashes = reader.read(batch.cells[self.positions[key]], days.view(np.int64))
+            columns, hashes = reader.read(inputs[key], days.view(np.int64))
             stored |= columns
             content += hashes
         self._refuse_improbable(stored)
@@ -205,9 +221,13 @@ class Conversion:
             is_code = len(texts) <= 10 and max(map(len, texts)) <= 80
             shown = f"{texts[0]!r}" if is_code else f"column holding {len(texts):,} values"
             others = f" (also {', '.join(map(repr, texts[1:]))})" if is_code and texts[1:] else ""
-            raise DataError(
-                f"line {batch.lines[rows[0]]} has {unlisted(role, shown + others, lists)}"
-            )
+            problem = unlisted(role, shown + others, lists)
+            if self._cutoff and role == "decision":
+                problem = (
+                    f"the decision {shown}{others}, which is no score to set against "
+                    "decision.cutoff. Correct it, or add it to decision.ignored."
+                )
+            raise DataError(f"line {batch.lines[rows[0]]} has {problem}")
         return labels
 
     def _days(
@@ -251,9 +271,7 @@ class Conversion:
             and (reader.column.needs_numbers or reader.column.is_sensitive)
             and pa.types.is_string((cells := batch.cells[self.positions[key]]).type)
         }
-        # Files that separate fields by another mark often do so because a comma is decimal.
-        usual = "." if self.layout.delimiter in (None, ",") else None
-        for key, mark in numbers.decimal_marks(columns, usual).items():
+        for key, mark in numbers.decimal_marks(columns, self.layout.usual_mark).items():
             self.readers[key].mark = mark
 
     def _reject(self, reasons: NDArray[np.int8], lines: NDArray[np.int64]) -> pa.Array:

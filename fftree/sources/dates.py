@@ -17,6 +17,7 @@ from fftree.config.data import Source
 from fftree.errors import DataError
 from fftree.sources.table import as_text
 
+FIRST_DAY = date(1980, 1, 1)  # no application is older
 _PARTS = (
     r"(?i)^\s*(?P<day>.*?)(?:(?:[T:]|,?\s+)(?P<hour>\d{1,2}):(?P<minute>\d\d)"
     r"(?::(?P<second>\d\d(?:\.\d+)?))?\s*(?P<half>[AP]M)?"

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -104,3 +105,11 @@ def band_values(texts: Iterable[str]) -> NDArray[np.float64]:
         )
         values.append(float(f"{middle:.12g}"))
     return np.array(values, np.float64)
+
+
+def numbers_among(keys: Iterable[str]) -> list[float]:
+    found = []
+    for key in keys:
+        with suppress(ValueError):
+            found.append(float(key))
+    return found

@@ -44,11 +44,11 @@ class ColumnPlan:
         numbers = [name for name in modelled if column_key(name) not in coded]
         model, measures = config.model, config.all_measures.values()
         numbers += [*config.probability_columns, *filter(None, [model.score])]
-        numbers += [each.column for each in measures if each.column and not each.yes]
+        numbers += [each.stored_column for each in measures if not each.yes]
         labels = [name for name in modelled if column_key(name) in coded]
         labels += [*columns.segments, *columns.keep, *attributes.values()]
         labels += [*columns.reasons, *filter(None, [model.version, model.recommendation])]
-        labels += [each.column for each in measures if each.column and each.yes]
+        labels += [each.stored_column for each in measures if each.yes]
         banded = [column for name, column in attributes.items() if config.sensitive[name].bands]
         as_numbers, as_labels = set(map(column_key, numbers + banded)), set(map(column_key, labels))
         sensitive = set(map(column_key, attributes.values()))
@@ -63,8 +63,11 @@ class ColumnPlan:
             keys |= {code for code, label in label_of.items() if fold(label) in keys}
             self.where[column_key(name)] = keys
         self.excluded = set(map(fold, config.decision.excluded))
-        stored = [column.name for column in self.stored.values()]
-        self.names = [*self.roles.values(), *stored, *config.source.where]
+        self.inputs = {column_key(name): each for name, each in config.derived_columns.items()}
+        read = [
+            name for key, each in self.stored.items() for name in self.inputs.get(key, [each.name])
+        ]
+        self.names = list(dict.fromkeys([*self.roles.values(), *read, *config.source.where]))
 
     @property
     def signature(self) -> str:
@@ -74,13 +77,15 @@ class ColumnPlan:
             reading["where"] = {key: sorted(keys) for key, keys in self.where.items()}
         if self.excluded:
             reading["excluded"] = sorted(self.excluded)
+        if self.config.decision.cutoff is not None:
+            reading["cutoff"] = self.config.decision_lists
         forms = {
             key: [column.needs_numbers or column.is_sensitive, column.needs_text]
             for key, column in self.stored.items()
         }
         roles = {role: column_key(name) for role, name in self.roles.items()}
         keeps_undecided = any(
-            "" in map(fold, codes) for codes in self.config.decision.lists.values()
+            "" in map(fold, codes) for codes in self.config.decision_lists.values()
         )
         return json.dumps([reading, roles, forms, keeps_undecided], sort_keys=True)
 

@@ -29,6 +29,11 @@ class FileLayout:
     delimiter: str | None = None
     sheet: str | None = None
 
+    @property
+    def usual_mark(self) -> str | None:
+        """Files that separate fields by another mark often do so because a comma is decimal."""
+        return "." if self.delimiter in (None, ",") else None
+
 
 @dataclass(frozen=True)
 class Batch:

@@ -29,7 +29,8 @@ def cautions(history: History) -> tuple[str, ...]:
     # The limit bites only where one date holds a whole file. Below it, one read is enough.
     rows = history.rows(_newest_days(history), ("features", "groups"), 2 * _SAMPLE_ROWS)
     return (
-        *_about_the_decision(rows),
+        *_about_the_decision(history, rows),
+        *_about_codes(history),
         *_about_features(history, rows),
         *_about_groups(history),
         *_about_dates(history),
@@ -43,13 +44,25 @@ def _newest_days(history: History) -> Span:
     return Span(totals["day"][is_needed].min().date(), history.as_of)
 
 
-def _about_the_decision(rows: Rows) -> Iterator[str]:
+def _about_the_decision(history: History, rows: Rows) -> Iterator[str]:
     amounts = {str(name): values for name, values in rows.features.select_dtypes(float).items()}
     if _is_publishable(rows.approved) and credit_leaning(amounts, rows.approved) < 0:
+        keys = "decision.approved and decision.denied are"
+        if history.config.decision.cutoff is not None:
+            keys = "model.higher_is_better is"
         yield (
             "Denied applicants have higher credit scores or incomes than approved ones. Check "
-            "that decision.approved and decision.denied are the right way round."
+            f"that {keys} the right way round."
         )
+
+
+def _about_codes(history: History) -> Iterator[str]:
+    for key, (column, codes) in history.config.yes_or_no.items():
+        if history.answers(column, codes) == {False}:
+            yield (
+                f"No cell of the column {column!r} is one of {key}, so every answer reads as no. "
+                "Spell the values as the data does."
+            )
 
 
 def _about_features(history: History, rows: Rows) -> Iterator[str]:

@@ -113,8 +113,9 @@ def _reading(history: History) -> Iterator[str]:
     days = f"dated {first}" if first == last else f"from {first} to {last}"
     approved, denied = totals[["approved", "denied"]].sum()
     yield f"Decisions {days}: {approved:,} approved, {denied:,} denied."
-    for meaning, codes in (("Approved", decision.approved), ("Denied", decision.denied)):
-        yield f"  {meaning} means that {decision.column} is {listing(map(repr, codes), 'or')}."
+    for kind in ("approved", "denied"):
+        codes = map(repr if decision.cutoff is None else str, history.config.decision_lists[kind])
+        yield f"  {kind.capitalize()} means that {decision.column} is {listing(codes, 'or')}."
     counts = history.daily_counts()
     for attribute, reference in history.references.items():
         if history.config.sensitive[attribute].probabilities:

@@ -4,7 +4,7 @@ Both follow from the set of loaded snapshots, so every period agrees and the loa
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import date
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,13 +16,14 @@ from numpy.typing import NDArray
 
 from fftree.config.codes import PLACEHOLDERS, Code, column_key, fold, label_key, numeral
 from fftree.config.data import CROSS, UNKNOWN
-from fftree.sources.numbers import band_limits, band_values
+from fftree.sources.numbers import band_limits, band_values, numbers_among
 from fftree.sources.plan import ColumnPlan
 from fftree.warehouse import values
 from fftree.warehouse.database import Database
 from fftree.warehouse.strays import AGES, Fences
 from fftree.warehouse.string_dictionary import Decoder
 
+_LABELS = ("text", "numeral", "many")  # the kinds of tallied cell that hold one
 _SAMPLE = 20_000  # rows that set each column's fences
 
 
@@ -47,9 +48,10 @@ class Catalog:
         self._cells: dict[str, list[CellCount]] = defaultdict(list)
         for row in database.arrow("history/cells", {"known_at": known_at}).to_pylist():
             self._cells[row.pop("column_key")].append(CellCount(**row))
+        columns = self._config.columns
         self._missing = {
-            column_key(name): set(map(fold, codes))
-            for name, codes in self._config.columns.missing.items()
+            column_key(name): columns.missing_of(name)
+            for name in (*columns.missing, *columns.reasons)
         }
         for name, column in self._config.attribute_columns.items():
             if (rules := self._config.sensitive[name]).bands:
@@ -103,7 +105,7 @@ class Catalog:
             keys = ["" if fold(text) in missing else fold(text) for text in texts]
             numbers = np.where(np.isnan(numbers), band_values([*keys, ""])[index], numbers)
         strays = [each["number"] for each in self._strays.get(column_key(column), ())]
-        if codes := values.numbers_among(missing) + strays:
+        if codes := numbers_among(missing) + strays:
             numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
         return numbers
 
@@ -127,12 +129,25 @@ class Catalog:
         return values.relabelled(cells, label)
 
     def flags(self, table: pa.Table, column: str, yes: Collection[Code]) -> NDArray[np.float64]:
-        """1 where a cell is one of `yes`, by its code or its label; NaN where it is empty."""
-        cells, given = self.labels(table, column), self._config.columns.labels_of(column)
-        wanted = {fold(given.get(fold(code), code)) for code in yes}
-        return np.array([*(fold(label) in wanted for label in cells.categories), np.nan])[
-            cells.codes
-        ]
+        """1 where a cell is one of `yes`, else 0. Empty is NaN, unless nothing else says no."""
+        cells, is_yes = self.labels(table, column), self._matcher(column, yes)
+        empty = 0 if self.answers(column, yes) == {True} else np.nan
+        return np.array([*map(is_yes, cells.categories), empty], np.float64)[cells.codes]
+
+    def answers(self, column: str, yes: Collection[Code]) -> set[bool]:
+        """True if a live snapshot has one of `yes` in the column, False if it has another value."""
+        key, is_yes = column_key(column), self._matcher(column, yes)
+        cells = [each for each in self._cells[key] if each.cells and each.kind in _LABELS]
+        if not all(each.spelling for each in cells):
+            return {True, False}  # It has more values than are tallied.
+        missing = {"", *self._missing.get(key, ())}
+        return {is_yes(each.spelling) for each in cells if label_key(each.spelling) not in missing}
+
+    def _matcher(self, column: str, codes: Collection[Code]) -> Callable[[str], bool]:
+        """Whether a text is one of `codes`, by its code or its label."""
+        given = self._config.columns.labels_of(column)
+        wanted = {fold(given.get(fold(code), code)) for code in codes}
+        return lambda text: fold(given.get(fold(text), text)) in wanted
 
     def group_label(self, attribute: str, key: str) -> str:
         rules = self._config.sensitive[attribute]
@@ -173,7 +188,15 @@ class Catalog:
             disputed += [
                 (column, each.spelling) for each in cells if each.kind == "lookalike" and each.cells
             ]
+        reasons = [each for name in columns.reasons for each in self._cells[column_key(name)]]
+        spelled = self._spellings[column_key(columns.reasons[0])] if reasons else {}
+        disputed += {
+            ("", best)
+            for each in reasons
+            if (best := spelled.get(fold(each.spelling), each.spelling)) != each.spelling
+        }
         strays = {key: [each["number"] for each in rows] for key, rows in self._strays.items()}
+        kinds += [self.answers(*each) == {True} for each in self._config.yes_or_no.values()]
         return kinds, sorted(disputed), strays
 
     @cached_property
@@ -194,7 +217,7 @@ class Catalog:
         sample = self._database.arrow("history/number_sample", at | columns)
         found = {}
         for key in keys:
-            listed = values.numbers_among(self._missing.get(key, ()))
+            listed = numbers_among(self._missing.get(key, ()))
             numbers = values.stored_numbers(sample, key)
             numbers = numbers[~np.isin(numbers, listed)]
             fences = self._fences(key, numbers)
@@ -227,7 +250,10 @@ class Catalog:
     @cached_property
     def _spellings(self) -> dict[str, dict[str, str]]:
         best: dict[str, dict[str, str]] = defaultdict(dict)
-        for column, cells in self._cells.items():
+        reasons = list(map(column_key, self._config.columns.reasons))
+        # A reason has one spelling, whichever of the columns cites it.
+        pooled = [each for key in reasons for each in self._cells[key]]
+        for column, cells in (self._cells | dict.fromkeys(reasons, pooled)).items():
             for spelling in sorted(
                 (each.spelling for each in cells if each.is_kept), key=_preference
             ):

@@ -49,7 +49,7 @@ class Selection:
 
 
 def decision_keys(config: MonitorConfig) -> dict[str, list[str]]:
-    return {kind: list(map(fold, codes)) for kind, codes in config.decision.lists.items()}
+    return {kind: list(map(fold, codes)) for kind, codes in config.decision_lists.items()}
 
 
 def excluded_keys(config: MonitorConfig) -> list[str]:
@@ -78,8 +78,14 @@ def count_days(database: Database, selection: Selection) -> pd.DataFrame:
         "matures_after_days": outcome.matures_after_days if outcome else 0,
     }
     totals = database.run("metrics/count_days", parameters, selection.frames)
-    for table, lists in (("decision", config.decision.lists), ("outcome", outcome_lists)):
+    for table, lists in (("decision", config.decision_lists), ("outcome", outcome_lists)):
         codes = totals.pop(f"unlisted_{table}").dropna()
+        if len(codes) and table == "decision" and config.decision.cutoff is not None:
+            raise ConfigError(
+                f"Loaded rows have the decision {codes.min()!r}, by other settings of [decision], "
+                "and their files are gone. Put the files back, so that decision.cutoff can be "
+                "applied to them, or restore the settings."
+            )
         if lists and len(codes):
             raise ConfigError(f"Loaded rows have {unlisted(table, repr(codes.min()), lists)}")
     return totals

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fftree.config.codes import column_key, fold
+from fftree.config.codes import Code, column_key, fold
 from fftree.config.data import CROSS
 from fftree.config.problems import nearest
 from fftree.errors import ConfigError, FFTreeError
@@ -139,6 +139,10 @@ class History:
     def quality(self) -> Quality:
         """The account of the whole warehouse at `known_at`, whatever the dates and filters."""
         return self._whole._quality
+
+    def answers(self, column: str, yes: Sequence[Code]) -> set[bool]:
+        """Which of yes and no the whole warehouse has in a column."""
+        return self._catalog.answers(column, yes)
 
     def digest(self, span: Span, with_outcomes: bool) -> str:
         """Differs whenever `rows` would, under the same configuration."""

@@ -78,7 +78,7 @@ def _snapshots(database: Database, parameters: dict[str, Any]) -> pd.DataFrame:
 
 
 def _unreadable(config: MonitorConfig, catalog: Catalog) -> pd.DataFrame:
-    modelled = set(map(column_key, config.columns.features + config.columns.controls))
+    modelled = set(map(column_key, config.columns.features + config.all_controls))
     found = []
     for key, column in ColumnPlan(config).stored.items():
         is_numeric = column.needs_numbers and (key not in modelled or catalog.is_numeric(key))
@@ -100,10 +100,17 @@ def _unavailable(config: MonitorConfig, snapshots: pd.DataFrame) -> pd.DataFrame
             columns[key] = config.outcome.column
     is_counted = snapshots["decided"] > 0
     everywhere = frozenset(columns).intersection(*present[is_counted].unique())
+    # Nothing is amiss where the feed never had an optional reason or measure, as a preset has them.
+    extras = [
+        *config.columns.reasons,
+        *(each.stored_column for each in config.all_measures.values()),
+    ]
+    unused = set(map(column_key, extras)).intersection(map(column_key, config.columns.optional))
+    unused = unused.difference(*present[is_counted].unique())
     lacking = {
         name: snapshots[is_counted & present.map(frozenset([key]).isdisjoint)]
         for key, name in columns.items()
-        if key not in everywhere
+        if key not in everywhere and key not in unused
     }
     found = [
         (name, rows["first_day"].min(), rows["last_day"].max(), rows["decided"].sum())

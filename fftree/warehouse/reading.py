@@ -167,7 +167,7 @@ class Reader:
         if "model" in parts:
             names += filter(None, [config.model.score, config.model.recommendation])
         if "measures" in parts:
-            names += [each.column for each in config.all_measures.values() if each.column]
+            names += [each.stored_column for each in config.all_measures.values()]
         fixed = ["outcome", "reported_on"] if "outcome" in parts and config.outcome else []
         fixed += ["id"] if "id" in parts and config.columns.id else []
         return fixed + self.catalog.stored(values.forms(names))
@@ -198,12 +198,11 @@ class Reader:
         if "model" in parts and (recommendation := config.model.recommendation):
             frame["model:recommended"] = catalog.flags(table, recommendation, config.model.approve)
         for name, measure in config.all_measures.items() if "measures" in parts else ():
-            if measure.column:
-                frame[f"measures:{name}"] = (
-                    catalog.flags(table, measure.column, measure.yes)
-                    if measure.yes
-                    else catalog.numbers(table, measure.column)
-                )
+            frame[f"measures:{name}"] = (
+                catalog.flags(table, measure.stored_column, measure.yes)
+                if measure.yes
+                else catalog.numbers(table, measure.stored_column)
+            )
         if "id" in table.column_names:
             frame["id"] = pd.array(table["id"], "str")
         return frame

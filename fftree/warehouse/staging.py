@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fftree.errors import DataError
-from fftree.sources.convert import FIRST_DAY, Conversion
+from fftree.sources.convert import Conversion
+from fftree.sources.dates import FIRST_DAY
 from fftree.sources.formats import open_table, reading_faults
 from fftree.sources.plan import ColumnPlan
 from fftree.warehouse.database import Database
@@ -182,7 +183,7 @@ def _record(
         reported_on = max(filter(None, evidence), default=None)
         snapshot = blank_snapshot(number, each.file.name, each.sha256, each.file.size, change) | {
             "reading": signature,
-            "column_keys": sorted(conversion.positions),
+            "column_keys": sorted({*conversion.positions, *conversion.readers}),
             "row_count": tally.rows,
             "has_ids": "id" in plan.roles,
             "has_days": conversion.has_days,

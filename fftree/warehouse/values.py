@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fftree.config import MonitorConfig
 from fftree.config.codes import Code, column_key, fold, label_key
 from fftree.config.data import UNKNOWN, Sensitive
-from fftree.sources.numbers import band_limits
+from fftree.sources.numbers import band_limits, numbers_among
 from fftree.warehouse.strays import AGES
 
 PARTS = "\x1f"  # between the parts of an intersection's key; no label can hold it
@@ -143,11 +143,3 @@ def _banded(rules: Sensitive, table: pa.Table, column: str, is_an_age: bool) -> 
     if is_an_age:
         bands[(values < AGES[0]) | (values > AGES[1])] = -1
     return coded(bands, [*map(fold, rules.band_labels), ""])
-
-
-def numbers_among(keys: Iterable[str]) -> list[float]:
-    found = []
-    for key in keys:
-        with suppress(ValueError):
-            found.append(float(key))
-    return found

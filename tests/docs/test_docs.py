@@ -45,6 +45,8 @@ def test_toml_examples_are_valid(page, tmp_path):
             base = monitor_table("snapshots/*.csv")
             if "query" in table.get("source", {}):
                 del base["source"]
+            if "cutoff" in table.get("decision", {}):
+                del base["decision"]
             table = merged(base, table)
         assert parse_config(table, tmp_path).name
 

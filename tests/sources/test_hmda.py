@@ -133,7 +133,8 @@ def test_the_modified_lar_gives_ages_as_ranges(tmp_path):
 
 def test_the_flags_may_be_absent_or_filtered_on(tmp_path):
     frame = pd.read_csv(saved(register(), "hmda", tmp_path / "all.csv"), sep="|")
-    frame.drop(columns=presets()["hmda"]["columns"]["optional"]).to_csv(tmp_path / "fewer.csv")
+    optional = presets()["hmda"]["columns"]["optional"]
+    frame.drop(columns=optional, errors="ignore").to_csv(tmp_path / "fewer.csv")
     closed_end = frame["action_taken"].isin([1, 2, 3]) & (frame["open_end_line_of_credit"] == 2)
     for source, decided in (
         ({"path": "fewer.csv"}, 100),
@@ -158,6 +159,19 @@ def test_the_share_withdrawn_or_incomplete(tmp_path, shared_data):
     metrics = monitor.measure().metrics
     points = metrics[metrics["metric"] == "left_out_difference"].set_index("group")["value"] * 100
     assert points[[BLACK, "<25"]].round(2).tolist() == [6.03, -0.47]
+
+
+def test_the_reasons_for_denial_and_the_price(tmp_path, shared_data):
+    with open_warehouse(load_config(MONITORS / "hmda-many-lenders.toml"), tmp_path) as warehouse:
+        warehouse.ingest()
+        history = warehouse.history()
+        rows = history.rows(history.span, ("groups", "reasons", "measures"))
+    denials = rows.where(~rows.approved)
+    cites = (denials.reasons.astype(str) == "Credit history").any(axis=1)
+    counts = cites.groupby(denials.groups["race"]).agg(["sum", "size"])
+    assert counts.loc[[BLACK, "White"]].to_numpy().tolist() == [[37, 225], [233, 3145]]
+    assert rows.where(rows.approved).reasons.isna().all(axis=None)
+    assert -1 not in rows.measure("price") and np.nanmax(rows.measure("price")) == 7.086
 
 
 def test_the_national_sample(tmp_path, shared_data):
