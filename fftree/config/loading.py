@@ -59,7 +59,7 @@ def parse_config(
     else:
         problems = conflicts(dict(config))
         if not problems:
-            return _anchored(config, folder.resolve())
+            return _anchored(_with_score(config), folder.resolve())
     count = f"{len(problems)} problems" if len(problems) > 1 else "a problem"
     raise ConfigError("\n  - ".join([f"{origin} has {count}:", *problems]))
 
@@ -96,8 +96,13 @@ def _with_preset(table: dict[str, Any], origin: str) -> dict[str, Any]:
         for codes in preset["decision"].values():
             if isinstance(codes, list):
                 codes[:] = [code for code in codes if fold(code) not in moved]
-    if isinstance(own := table.get("columns"), dict) and "price" in own:
+    columns = own if isinstance(own := table.get("columns"), dict) else {}
+    if "price" in columns:
         preset.pop("measures", None)  # They describe the preset's price.
+    features = columns.get("features", preset["columns"]["features"])
+    words = preset["surrogate"]["words"]
+    for unused in [name for name in words if not (type(features) is list and name in features)]:
+        del words[unused]
     return _laid_over(preset, table)
 
 
@@ -135,6 +140,14 @@ def _with_crossed_references(table: dict[str, Any]) -> dict[str, Any]:
             references = [str(tables.get(str(part), {}).get("reference", "?")) for part in parts]
             filled[name] = {"reference": CROSS.join(references), **attribute}
     return {**table, "sensitive": filled}
+
+
+def _with_score(config: MonitorConfig) -> MonitorConfig:
+    """Scores that make the decision are the model's, unless it names others."""
+    if config.decision.cutoff is None or config.model.score:
+        return config
+    model = config.model.model_copy(update={"score": config.decision.column})
+    return config.model_copy(update={"model": model})
 
 
 def _anchored(config: MonitorConfig, folder: Path) -> MonitorConfig:

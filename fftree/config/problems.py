@@ -7,7 +7,7 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from fftree.config.book import PRICE, Measure, Model
+from fftree.config.book import PRICE, Adjustment, Measure, Model
 from fftree.config.codes import column_key, fold
 from fftree.config.data import Columns, Decision, Outcome, Sensitive, Source
 from fftree.config.monitor import MonitorConfig
@@ -97,6 +97,7 @@ def readable_parts(table: Mapping[str, Any]) -> dict[str, Any]:
         "decision": Decision,
         "outcome": Outcome,
         "model": Model,
+        "adjustment": Adjustment,
         "surrogate": SurrogateSettings,
     }
     for name, model in models.items():
@@ -117,6 +118,8 @@ def conflicts(parts: Mapping[str, Any]) -> list[str]:
         barred = _barred(columns, parts)
         problems += _column_conflicts(columns, barred)
         problems += _measure_conflicts(parts.get("measures", {}), columns, barred)
+        if adjustment := parts.get("adjustment"):
+            problems += _adjustment_conflicts(adjustment, columns, parts.get("measures", {}))
         if source := parts.get("source"):
             problems += _source_conflicts(source, columns)
         if surrogate := parts.get("surrogate"):
@@ -191,6 +194,17 @@ def _measure_conflicts(
                 yield f"measures.{name}.controls: {control!r} is listed twice. Remove one."
             elif role and not is_other:
                 yield f"measures.{name}.controls: {control!r} is {role}. Remove it here."
+
+
+def _adjustment_conflicts(
+    adjustment: Adjustment, columns: Columns, measures: Mapping[str, Measure]
+) -> Iterator[str]:
+    own = [name for each in measures.values() for name in each.controls or ()]
+    controls = [*columns.controls, *own]
+    for name in adjustment.bands:
+        if name not in controls:
+            fix = nearest(name, controls) if controls else "List it under columns.controls."
+            yield f"adjustment.bands: {name!r} is not a control. {fix}"
 
 
 def _column_conflicts(columns: Columns, barred: Mapping[str, str]) -> Iterator[str]:

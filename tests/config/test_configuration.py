@@ -68,6 +68,7 @@ def test_all_problems_are_told_at_once(tmp_path):
         ({"measures": {"fee": {"controls": ["fee"]}}}, "measures.fee.controls: 'fee' is what"),
         ({"measures": {"price": {"column": "apr"}}}, "only adds a unit"),
         ({"measures": {"wait": {"days_from": "a"}}, "columns": {"date": None}}, "Set columns.date"),
+        ({"adjustment": {"bands": {"income": [1]}}}, "'income' is not a control"),
         ({"preset": "hdma"}, "Did you mean 'hmda'?"),
     ],
 )
@@ -101,8 +102,10 @@ def test_keys_override_a_preset_and_false_removes_one(tmp_path):
         "preset": "hmda",
         "source": {"path": "x"},
         "sensitive": {"race": {"reference": "Asian"}, "age": False},
+        "columns": {"features": ["income"], "price": False},
     }
     config = parse_config(table, tmp_path)
+    assert list(config.surrogate.words) == ["income"] and not config.all_measures
     assert list(config.sensitive) == ["race", "ethnicity", "sex"]
     assert (config.sensitive["race"].column, config.sensitive["race"].reference) == (
         "derived_race",

@@ -20,7 +20,7 @@ def with_cells(lender, cells):
 
 @pytest.mark.parametrize(("is_higher", "approved"), [(True, [0, 1, 1]), (False, [1, 1, 0])])
 def test_a_score_is_approved_from_the_cutoff_on(tmp_path, is_higher, approved):
-    model = {"score": "status", "higher_is_better": is_higher}
+    model = {"higher_is_better": is_higher}
     lender = Lender(tmp_path, decision=BY_SCORE, model=model)
     scores = ["629,5", "630", "700,25", "9999", "gone", "NA"]
     rows = [f"{n};2025-03-10;{score};White;1" for n, score in enumerate(scores)]
