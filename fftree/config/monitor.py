@@ -51,7 +51,7 @@ class MonitorConfig(Section):
         """The declared measures and the price, each with its column and its controls filled in."""
         declared = dict(self.measures)
         if self.columns.price:
-            own = declared.pop(PRICE, Adjustment, Measure())
+            own = declared.pop(PRICE, Measure())
             declared = {PRICE: own.model_copy(update={"column": self.columns.price}), **declared}
         return {
             name: each.model_copy(
