@@ -2,6 +2,8 @@
 
 import json
 import threading
+import zlib
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -21,13 +23,20 @@ Result = TypeVar("Result")
 
 _THREADS = 2
 
+
+def _packed(values: Floats) -> tuple[tuple[int, ...], str]:
+    """Sums by segment are many and mostly zero: as JSON numbers, they take long to read."""
+    return values.shape, b64encode(zlib.compress(values.astype("<f8").tobytes(), 1)).decode()
+
+
+def _unpacked(stored: tuple[list[int], str]) -> Floats:
+    shape, text = stored
+    return np.frombuffer(bytearray(zlib.decompress(b64decode(text))), "<f8").reshape(shape)
+
+
 # Arrays and tables as a job's result may hold them. Tables are rounded, so that they do not
 # depend on the order in which a machine adds.
-StoredArray = Annotated[
-    Floats,
-    PlainValidator(lambda values: np.array(values, np.float64)),
-    PlainSerializer(lambda values: values.tolist()),
-]
+StoredArray = Annotated[Floats, PlainValidator(_unpacked), PlainSerializer(_packed)]
 StoredTable = Annotated[
     pd.DataFrame,
     PlainValidator(lambda columns: pd.DataFrame(columns)),

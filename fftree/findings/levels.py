@@ -90,9 +90,8 @@ class _WindowTest:
             z = self.test.z_past_threshold(self.window.share)
             is_evident = is_evident & ((margin == 0) | (z >= margin))
         if is_evident.any():
-            is_evident = is_evident & (
-                self.test.z_past_parity() >= self.window.z_critical * self.noise
-            )
+            z_critical = self.test.metric.track.critical_z(self.window.z_critical)
+            is_evident = is_evident & (self.test.z_past_parity() >= z_critical * self.noise)
         return is_evident
 
     @ignore_fp_errors
@@ -229,10 +228,9 @@ class LevelScan:
     def _size(self, view: _WindowTest, look: int) -> Size:
         metric, value = view.test.metric, view.test.value
         pair = metric.pair(view.window.stats, view.series.group, view.other)
-        affected = metric.estimator.affected(pair, value)
-        figures = value, *view.test.estimate.interval(), pair.rows, affected
+        people = float(pair.rows[look]), float(metric.estimator.affected(pair, value)[look])
         first, stop = int(view.window.first[look]), int(self.looks[look]) + 1
-        return Size(metric, first, stop, *(float(each[look]) for each in figures))
+        return Size.of(metric, first, stop, view.test.estimate.at(look), *people)
 
 
 def _whole(series: GapSeries, first: int, stop: int) -> Size | None:

@@ -24,7 +24,7 @@ from fftree.metrics.inputs import MetricInputs
 from fftree.metrics.registry import DECISIONS
 from fftree.metrics.threshold_test import bonferroni_z
 from fftree.metrics.window_stats import Attribute, WindowStats, count_comparisons
-from fftree.metrics.windows import InterimAnalysis
+from fftree.metrics.windows import InterimAnalysis, window_of
 from fftree.stats.arrays import Floats, Indices
 from fftree.stats.days import DayIndex
 from fftree.stats.estimates import Z_95, Normal
@@ -144,7 +144,7 @@ class _Replay:
         if track != DECISIONS:
             share = _OTHER_CHANGES_SHARE / (len(self._tracks) - 1)
         allowance = share * self._allowance[schedule.stops - 1]
-        return scan_critical_z(allowance, schedule.piece_index.gaps)
+        return track.critical_z(scan_critical_z(allowance, schedule.piece_index.gaps))
 
     @cached_property
     def _trailing(self) -> list[WindowStats]:
@@ -236,6 +236,16 @@ class _Replay:
             for at, (first, stats) in enumerate(lengths)
         ]
 
+    def _amount(self, attribute: Attribute, episode: Episode) -> float:
+        """A gap that is tested in standard deviations, in its measure's own unit."""
+        size, registry = episode.size, self.inputs.registry
+        for gap in registry.gaps if size.metric.unit == "deviations" else ():
+            if gap.unit == "amount" and size.metric in registry.behind(gap):
+                every = self.inputs.over([window_of(self.analyses, size.first, size.stop)])
+                [stats] = (each for each in every if each.attribute is attribute)
+                return float(gap.estimate(stats, episode.group, episode.other).value[0])
+        return np.nan
+
     def _finding(self, attribute: Attribute, episode: Episode, severity: Severity) -> Finding:
         index, size, baseline, recovery = (
             self.index,
@@ -253,7 +263,7 @@ class _Replay:
             metric=size.metric.name,
             first_seen=index.date(episode.first_seen),
             since=index.date(episode.since),
-            summary=sentences.summary(index, attribute, episode),
+            summary=sentences.summary(index, attribute, episode, self._amount(attribute, episode)),
             resolved_on=index.date(recovery.night) if recovery else None,
             until=index.date(recovery.first - 1) if recovery else None,
             resolution=sentences.resolution(index, episode),

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from fftree.findings.episode import Episode, Size
 from fftree.metrics.definition import Disparity
 from fftree.metrics.window_stats import Attribute
@@ -10,12 +12,14 @@ from fftree.stats.days import DayIndex
 from fftree.wording import about, applicants, day_name, during, sentence
 
 
-def summary(index: DayIndex, attribute: Attribute, episode: Episode) -> str:
+def summary(index: DayIndex, attribute: Attribute, episode: Episode, amount: float) -> str:
+    """`amount` is a gap in standard deviations in its measure's own unit, and otherwise NaN."""
     size, baseline, metric = episode.size, episode.baseline, episode.size.metric
     who, whom = (
         applicants(attribute.name, attribute.groups[at]) for at in (episode.group, episode.other)
     )
-    words = f"{during(index.span(size.first, size.stop), index.has_days)}, {_gap(size, who, whom)}"
+    days = during(index.span(size.first, size.stop), index.has_days)
+    words = f"{days}, {_gap(size, who, whom, amount)}"
     limit = _amount(metric, metric.threshold)
     if baseline and math.isfinite(size.value):
         words += f", {_from(metric, baseline.value, size.value)}"
@@ -41,12 +45,14 @@ def resolution(index: DayIndex, episode: Episode) -> str:
     return sentence(f"the gap was within its threshold {span}")
 
 
-def _gap(size: Size, who: str, whom: str) -> str:
+def _gap(size: Size, who: str, whom: str, in_own_unit: float) -> str:
     metric, value = size.metric, size.value
     if math.isinf(value):
         return metric.sentence_if_infinite.format(who=who, whom=whom)
     # Two decimals could show a gap that is past its threshold as equal to it.
     amount = _amount(metric, value, 3 if abs(abs(value) - metric.threshold) < 0.005 else 2)
+    if in_own_unit * value > 0:
+        amount = f"{_in_unit(metric, in_own_unit)} ({amount})"
     return metric.sentence.format(who=who, whom=whom, value=amount, way=_way(metric, value))
 
 
@@ -65,4 +71,12 @@ def _amount(metric: Disparity, value: float, digits: int = 2) -> str:
         "ratio": f"{value:.{digits}f}",
         "points": f"{100 * abs(value):.1f} points",
         "deviations": f"{abs(value):.{digits}f} standard deviations",
-    }.get(metric.unit, f"{abs(value):,.{digits}f}")
+    }.get(metric.unit, _in_unit(metric, value))
+
+
+def _in_unit(metric: Disparity, value: float) -> str:
+    size = abs(value)
+    number = (
+        f"{size:,.0f}" if size >= 100 else np.format_float_positional(size, 3, False, False, "-")
+    )
+    return f"{number} {metric.mean.unit_name}".rstrip()

@@ -57,7 +57,8 @@ class Watched:
 
     def worsened(self, value: Floats | float, steps: float) -> Floats:
         """`value` after so many least changes. Above 1, a ratio moves in proportion."""
-        return np.asarray(value + self.side * steps * self.least * np.maximum(value, 1))
+        scale = np.maximum(value, 1) if self.series.metric.unit == "ratio" else 1
+        return np.asarray(value + self.side * steps * self.least * scale)
 
     def is_past(self, gap: Estimate, line: Floats | float) -> Flags:
         return gap.has_enough & (self.side * (gap.value - line) >= 0)

@@ -1,4 +1,4 @@
-"""What a metric is. Each is declared once, in `registry.py`, and everything else follows from that.
+"""What a metric is. Each is declared once, and everything else follows from that.
 
 A `GroupMean` says which applications count and what each is worth. A `Disparity` sets one group's
 mean against another's and holds that to a threshold. A `Restatement` gives the same gap in another
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from fftree.metrics.estimators import Estimator, GroupPair, Unit
 from fftree.metrics.window_stats import WindowStats
@@ -36,10 +37,12 @@ class GroupMean:
     label: str
     definition: str
     unit: Literal["rate", "amount"] = "rate"
+    unit_name: str = ""  # of an amount, in the user's words
     daily: DailyRate | None = None
     # From decided rows with `parts`: which of them count, and their values.
     sample: Callable[[Rows], tuple[Flags, Flags | Floats]] | None = None
     parts: tuple[Part, ...] = ()
+    controls: tuple[str, ...] | None = None  # of its adjusted gaps: by default `columns.controls`
     no_rows: str = ""  # why a group with decisions may have no rows behind it
     is_configured: bool = True
     is_knowable: bool = True  # otherwise it is listed as not measurable, and asks no question
@@ -60,11 +63,18 @@ class Track:
 
     `name` is stored with findings and is part of their ids. `affected` words a count of people.
     A track that `echoes` another shows that one's gap over again, so it is silent meanwhile.
+    `tests` is the most separate questions in it: other metrics only restate these.
     """
 
     name: str
     affected: str
+    topic: str = "Decisions"  # the report's heading
     echoes: "Track | None" = None
+    tests: int = 1
+
+    def critical_z(self, z: Floats) -> Floats:
+        """What each test must reach for the track as a whole to reach `z` (Bonferroni)."""
+        return z if self.tests == 1 else np.asarray(-ndtri(ndtr(-z) / self.tests))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +131,8 @@ class Disparity(GapMetric):
     sentence: str
     sentence_if_infinite: str = "{who} had such cases while no {whom} had any"
     undefined: str = ""  # why it may have no value although both groups have rows
+    # "treatment" where the applicants compared are alike, and "impact" where they may differ.
+    concerns: Literal["impact", "treatment"] = "impact"
     judges_reference: bool = False  # it can raise a finding for the reference group too
     change: float | None = None  # the least that is a finding: by default half the way to threshold
 
@@ -144,6 +156,12 @@ class Disparity(GapMetric):
 @dataclass(frozen=True, kw_only=True)
 class Restatement(GapMetric):
     implied_threshold: Callable[[GroupPair], Floats]  # where a disparity beside it passes its own
+    restates: tuple[str, ...] = ()  # those disparities: by default the ones made in the same way
 
 
 Metric = GroupMean | Disparity | Restatement
+
+
+def literal(text: str) -> str:
+    """A user's text, made safe to stand in a `Disparity.sentence`."""
+    return text.replace("{", "{{").replace("}", "}}")

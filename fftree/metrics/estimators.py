@@ -87,6 +87,7 @@ class Estimator:
     affected: Callable[[GroupPair, Floats], Floats] = _every_row  # the people behind a value
     needs: Literal["moments", "fits", "segments"] = "moments"  # the part of WindowStats it reads
     is_of_misses: bool = False  # it falls as the group's rate rises
+    is_logistic: bool = False  # its fits are, and otherwise they are linear
     of_counts: Callable[[Counts], Estimate] | None = None  # where two rates are all that it needs
 
 
@@ -94,11 +95,7 @@ class Estimator:
 def _mean_difference(pair: GroupPair) -> Normal:
     moments, group, other = pair.moments, pair.group, pair.other
     own, theirs = moments.mean(group), moments.mean(other)
-    variance = (
-        moments.covariance(group, group)
-        + moments.covariance(other, other)
-        - 2 * moments.covariance(group, other)
-    )
+    variance = moments.difference_variance(group, other)
     # Sums of one repeated price differ in their last digits; that is no gap.
     difference = np.where(np.isclose(own, theirs, rtol=1e-9, atol=0), 0, own - theirs)
     return Normal(difference, np.sqrt(np.abs(variance)), pair.smaller_n)
@@ -146,7 +143,11 @@ def _of_rates(
     unit: Unit, of: Callable[[Counts], Estimate], is_of_misses: bool = False
 ) -> Estimator:
     return Estimator(
-        unit, lambda pair: of(pair.counts), _short_of_the_others_rate, "moments", is_of_misses, of
+        unit,
+        lambda pair: of(pair.counts),
+        _short_of_the_others_rate,
+        is_of_misses=is_of_misses,
+        of_counts=of,
     )
 
 
@@ -157,7 +158,15 @@ SHORTFALL = Estimator(
     "people", lambda pair: Shortfall(Difference(pair.counts), pair.rows), is_of_misses=True
 )
 ADJUSTED_MISS_ODDS_RATIO = Estimator(
-    "ratio", lambda pair: _coefficient(pair, is_log=True), _short_at_even_odds, "fits", True
+    "ratio",
+    lambda pair: _coefficient(pair, is_log=True),
+    _short_at_even_odds,
+    "fits",
+    is_of_misses=True,
+    is_logistic=True,
+)
+ADJUSTED_RATE_DIFFERENCE = Estimator(
+    "points", _coefficient, lambda pair, value: pair.rows * np.abs(value), "fits"
 )
 WITHIN_SEGMENT_MISS_ODDS_RATIO = Estimator(
     "ratio", _firmest_within, _short_at_even_odds, "segments", True

@@ -50,6 +50,19 @@ class MetricInputs:
             for own, then in zip(stats, self.over([matured]), strict=True)
         ]
 
+    def in_segments(self, window: Window, column: str) -> list[WindowStats]:
+        """For each attribute, with the column's segments in the place of windows."""
+
+        def moments(attribute: Attribute, mean: str) -> Moments:
+            sums = [self._segment_sums(attribute, mean, column, span) for span in window.blocks]
+            return attribute.approvals.nightly.with_sums(np.sum(sums, axis=0))
+
+        [means, *_] = self.summaries[window.blocks[0]].attributes.values()
+        return [
+            WindowStats(attribute, {mean: moments(attribute, mean) for mean in means.segments})
+            for attribute in self.daily.attributes
+        ]
+
     @cached_property
     def matured(self) -> int | None:
         """The newest night with a decision whose outcome counts."""
@@ -102,29 +115,38 @@ class MetricInputs:
             {mean: np.zeros((size, *shape)) for mean in first.sums},
             {mean: no_effects.copy() for mean in first.effects},
             {
-                mean: {
-                    column: np.zeros((size, len(names), *shape))
-                    for column, names in self.segment_names.items()
+                mean.name: {
+                    column: np.array(
+                        [
+                            self._segment_sums(attribute, mean.name, column, span)
+                            for span in self.summaries
+                        ]
+                    )
+                    for column in self.segment_names
                 }
-                for mean in first.segments
+                for mean in self.registry.means("segments")
             },
         )
-        position = {group: at for at, group in enumerate(attribute.groups)}
         for place, summary in enumerate(self.summaries.values()):
             own = summary.attributes[attribute.name]
-            # A column's categories may name groups that have no rows anywhere in the history.
-            kept = [at for at, group in enumerate(own.groups) if group in position]
-            columns = [position[own.groups[at]] for at in kept]
             for mean, sums in own.sums.items():
-                stacks.sums[mean][place][..., columns] = sums[..., kept]
+                stacks.sums[mean][place] = _lined_up(sums, own.groups, attribute)
             for mean, effects in own.effects.items():
                 for group, effect in effects.items():
-                    stacks.effects[mean][place, position[group]] = effect
-            for mean, by_column in stacks.segments.items():
-                for column, stack in by_column.items():
-                    names = summary.segment_names[column]
-                    spread = np.zeros((len(names), *shape))
-                    spread[..., columns] = own.segments[mean][column][: len(names)][..., kept]
-                    lines = np.searchsorted(self.segment_names[column], names)
-                    np.add.at(stack[place], lines, spread)
+                    stacks.effects[mean][place, attribute.groups.index(group)] = effect
         return stacks
+
+    def _segment_sums(self, attribute: Attribute, mean: str, column: str, span: Span) -> Floats:
+        summary, every = self.summaries[span], self.segment_names[column]
+        own, names = summary.attributes[attribute.name], summary.segment_names[column]
+        sums = _lined_up(own.segments[mean][column][: len(names)], own.groups, attribute)
+        spread = np.zeros((len(every), *sums.shape[1:]))
+        np.add.at(spread, np.searchsorted(every, names), sums)
+        return spread
+
+
+def _lined_up(sums: Floats, groups: Sequence[str], attribute: Attribute) -> Floats:
+    """With the attribute's groups on the last axis in place of a summary's own."""
+    position = {group: at for at, group in enumerate(groups)}
+    padded = np.concatenate([sums, np.zeros_like(sums[..., :1])], axis=-1)
+    return padded[..., [position.get(group, -1) for group in attribute.groups]]

@@ -1,7 +1,8 @@
 """The jobs that boil a span's rows down to what metrics need: sums that are added up later."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import pandas as pd
 
 from fftree.config import MonitorConfig
 from fftree.jobs import StoredArray
-from fftree.metrics.adjusted import GroupEffect, adjusted_models
+from fftree.metrics.adjusted import AdjustedModel, GroupEffect, adjusted_models
 from fftree.metrics.registry import Registry
+from fftree.metrics.regression_tables import RegressionTable, tabulate
 from fftree.rows import Part, Rows
 from fftree.stats.arrays import Indices
 
@@ -32,6 +34,7 @@ class RowSummary:
     attributes: dict[str, AttributeSummary]
     segment_names: dict[str, list[str]]
     matured: int | None  # the newest day that has an outcome
+    regressions: list[RegressionTable]  # only where they were asked for
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,14 @@ def summary_parts(registry: Registry) -> tuple[Part, ...]:
     return tuple(dict.fromkeys(("groups", "controls", "segments", *parts)))
 
 
-def summarise(config: MonitorConfig, rows: Rows, references: Mapping[str, str]) -> RowSummary:
-    registry = Registry(config)
+def summarise(
+    config: MonitorConfig,
+    rows: Rows,
+    references: Mapping[str, str],
+    reasons: Sequence[str] = (),
+    is_examined: bool = False,
+) -> RowSummary:
+    registry = Registry(config, reasons)
     samples = {mean: mean.sample(rows) for mean in registry.means() if mean.sample}
     memberships = {name: rows.membership(name, references[name]) for name in config.sensitive}
     segments = {column: _segments(rows.segments[column]) for column in config.columns.segments}
@@ -64,22 +73,33 @@ def summarise(config: MonitorConfig, rows: Rows, references: Mapping[str, str]) 
                     column: members.sums(*samples[mean], codes)
                     for column, (codes, _) in segments.items()
                 }
-                for mean in registry.means("segments")
+                for mean in samples
+                if segments and not mean.awaits_outcomes  # those have other months
             },
             {mean.name: {} for mean in registry.means("fits")},
         )
         for name, members in memberships.items()
     }
-    if adjusted := registry.means("fits"):
-        for model, reported in adjusted_models(config, rows.controls, memberships, references):
-            for mean in adjusted:
-                for term, effect in model.effects(*samples[mean], mean.unit == "rate"):
-                    if term.attribute in reported:
-                        attributes[term.attribute].effects[mean.name][term.group] = effect
+
+    @cache
+    def models(controls: tuple[str, ...]) -> list[AdjustedModel]:
+        return list(adjusted_models(config, rows.controls_named(controls), memberships, references))
+
+    examined = []
+    adjusted = {each.mean: each for each in registry.configured if each.estimator.needs == "fits"}
+    for mean, metric in adjusted.items():
+        for model in models(registry.controls_of(mean)):
+            if regression := model.fitted(*samples[mean], metric.estimator.is_logistic):
+                for at, effect in regression.effects.items():
+                    if (term := regression.terms[at]).factor in model.reported:
+                        attributes[term.factor].effects[mean.name][term.label] = effect
+                if is_examined:
+                    examined.append(tabulate(metric, model.reported, regression))
     matured = None
     if config.outcome and (has_outcome := np.isfinite(rows.outcome)).any():
         matured = int(rows.day[has_outcome].max().astype(np.int64))
-    return RowSummary(attributes, {key: names for key, (_, names) in segments.items()}, matured)
+    names = {column: values for column, (_, values) in segments.items()}
+    return RowSummary(attributes, names, matured, examined)
 
 
 def daily_sums(config: MonitorConfig, rows: Rows) -> DailySums:

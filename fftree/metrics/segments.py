@@ -8,15 +8,15 @@ from fftree.metrics.inputs import MetricInputs
 from fftree.metrics.table import metric_table
 from fftree.metrics.threshold_test import REVIEW, STATUSES, ThresholdTest, bonferroni_z
 from fftree.metrics.window_stats import WindowStats, count_comparisons
+from fftree.metrics.windows import Window
 from fftree.results.measurement import POOLING, SEGMENTS
 from fftree.stats.estimates import Counts, odds_ratio
 
 
-def segment_table(inputs: MetricInputs, stats: list[WindowStats], period: str) -> pd.DataFrame:
-    """The metrics of each segment. `stats` are of one window."""
-    by_column = {
-        column: [_by_segment(each, column) for each in stats] for column in inputs.segment_names
-    }
+def segment_table(inputs: MetricInputs, window: Window, period: str) -> pd.DataFrame:
+    """The metrics of each segment."""
+    columns = inputs.segment_names if window.blocks else ()
+    by_column = {column: inputs.in_segments(window, column) for column in columns}
     # Every segment is one more chance of a gap by luck.
     counted = sum(count_comparisons(each, least=0).sum() for each in by_column.values())
     comparisons, tables = np.full(1, max(counted, 1.0)), []
@@ -66,10 +66,3 @@ def pooling_table(inputs: MetricInputs, stats: list[WindowStats]) -> pd.DataFram
             )
             tables.append(POOLING.select(table))
     return pd.concat(tables, ignore_index=True) if tables else POOLING.table()
-
-
-def _by_segment(stats: WindowStats, column: str) -> WindowStats:
-    """The segments take the place of windows."""
-    by_mean = {mean: columns[column] for mean, columns in stats.segments.items()}
-    moments = {mean: each.with_sums(each.sums[0]) for mean, each in by_mean.items()}
-    return WindowStats(stats.attribute, moments)

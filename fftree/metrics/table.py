@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from fftree.metrics.definition import Disparity, GroupMean, Metric
 from fftree.metrics.registry import Registry
@@ -132,7 +133,7 @@ class _Sheet:
     def _numbers(self, metric: Metric) -> dict[str, Floats]:
         if isinstance(metric, GroupMean):
             value, low, high = self._mean(metric)
-            threshold = could_hide = np.full(value.shape, np.nan)
+            threshold = could_hide = p_value = np.full(value.shape, np.nan)
         else:
             pair = metric.pair(self.stats, self._groups, self._references)
             estimate = metric.estimator.estimate(pair)
@@ -140,14 +141,16 @@ class _Sheet:
             low, high, could_hide = (np.where(np.isnan(value), np.nan, end) for end in ends)
             if isinstance(metric, Disparity):
                 threshold = metric.limit(metric.side(value))
+                p_value = 2 * ndtr(-np.abs(estimate.z(metric.parity)))
             else:
-                threshold = metric.implied_threshold(pair)
+                threshold, p_value = metric.implied_threshold(pair), np.full(value.shape, np.nan)
         return {
             "value": value,
             "low": low,
             "high": high,
             "threshold": threshold,
             "could_hide": could_hide,
+            "p_value": p_value,
         }
 
     def _mean(self, metric: GroupMean) -> tuple[Floats, Floats, Floats]:

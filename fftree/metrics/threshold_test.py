@@ -76,7 +76,7 @@ class ThresholdTest:
         return np.select(
             [
                 ~self.estimate.has_enough,
-                self.is_past & (self.z_past_parity() >= z_critical),
+                self.is_past & (self.z_past_parity() >= self.metric.track.critical_z(z_critical)),
                 ~np.isfinite(self.value),
                 side * (worst - self.metric.limit(side)) <= 0,
             ],

@@ -4,7 +4,7 @@ Sums add up over calendar months, whatever the monitor's period. Regressions do 
 gets a fit of its own where that is cheap, which is also where a month is too thin to fit alone.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +37,19 @@ class InterimAnalysis(NamedTuple):
 
 def spans_of(windows: Iterable[Window]) -> list[Span]:
     return list(dict.fromkeys(span for each in windows for span in each.blocks + each.fitted))
+
+
+def window_of(analyses: Sequence[InterimAnalysis], first: int, stop: int) -> Window:
+    """Nights that one of the analyses covers, or that a run of their months does."""
+    for each in analyses:
+        if each.year[:2] == (first, stop):
+            return each.year
+    within = (
+        each.month for each in analyses if first <= each.month.first < each.month.stop <= stop
+    )
+    months = {month.first: month for month in within}  # a month's later analysis has more of it
+    blocks = tuple(span for month in months.values() for span in month.blocks)
+    return Window(first, stop, blocks, blocks)
 
 
 def pieces(index: DayIndex, decided: Floats) -> list[Span]:

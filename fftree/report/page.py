@@ -33,7 +33,7 @@ class PageFacts:
 def main_page(shown: Analysis, evidently: DriftPage, facts: PageFacts) -> bytes:
     """`shown` has passed the privacy gate."""
     measurement, explanation, previous = shown.measurement, shown.explanation, facts.previous
-    registry = Registry(facts.config)
+    registry = Registry.of(facts.config, measurement)
     open_before = previous.open_findings if previous else []
     findings = stories.tell(
         measurement.findings,

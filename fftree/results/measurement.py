@@ -7,6 +7,7 @@ from typing import Literal
 import pandas as pd
 
 from fftree.periods import Span
+from fftree.results.book import Examination, Scores
 from fftree.results.schema import COUNT, FIGURE, INTERVAL, LABEL, PEOPLE, SETTING, WHO, Schema
 
 METRICS = Schema(
@@ -24,6 +25,7 @@ METRICS = Schema(
     is_partial=LABEL,  # the data covers only part of the period
     reference_n=PEOPLE,
     could_hide=FIGURE,  # the worst value that the interval still allows; NaN for a mean
+    p_value=FIGURE,  # two-sided, against no gap, and for this comparison alone; only if it is tested
 )
 OVERALL = Schema(**METRICS, last_day=LABEL)  # outcomes have other days than the rest
 SEGMENTS = Schema(segment_column=LABEL, segment=LABEL, **METRICS)
@@ -101,6 +103,9 @@ class Measurement:
     freshness: Freshness
     verdict: Verdict
     cautions: tuple[str, ...]  # signs that the monitor is set up wrongly, as whole sentences
+    reasons: tuple[str, ...] = ()  # for denial: those that have metrics
+    scores: Scores | None = None  # None without `model.score`
+    examination: Examination | None = None  # of an audit with controls
 
     @property
     def overall(self) -> pd.DataFrame:

@@ -15,7 +15,7 @@ import numpy as np
 
 from fftree.stats.arrays import Floats, Indices, ignore_fp_errors, prefix_sums
 from fftree.stats.estimates import Counts
-from fftree.stats.membership import unmixing
+from fftree.stats.membership import ByProbability, Membership, unmixing
 
 ALL, COUNT, SUM, SQUARES = range(4)
 
@@ -59,6 +59,11 @@ class Moments:
     def covariance(self, group: Which, other: Which) -> Floats:
         """Of the two groups' means."""
         return np.where(np.equal(group, other), self.variance(group) / self.rows(group), 0)
+
+    def difference_variance(self, group: Which, other: Which) -> Floats:
+        """Of the one group's mean less the other's."""
+        apart = self.covariance(group, group) + self.covariance(other, other)
+        return apart - 2 * self.covariance(group, other)
 
 
 class _Solution(NamedTuple):
@@ -124,6 +129,10 @@ class ProbabilityMoments(Moments):
         )
         covariance = residuals / (share[..., None, :] * share[..., :, None])
         return _Solution(mean, squares.sum(-1) / share, covariance, effective_rows)
+
+
+def moments_of(members: Membership, sums: Floats) -> Moments:
+    return ProbabilityMoments(sums) if isinstance(members, ByProbability) else Moments(sums)
 
 
 @dataclass(frozen=True)

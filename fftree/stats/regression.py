@@ -7,7 +7,8 @@ Written on NumPy because a first run fits millions of rows, and because a plain 
 fit fails on the separation that small groups and rare categories bring every month.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -27,44 +28,69 @@ _WARM_UP_ROWS = 20_000
 _EXACT, _ROUGH = (1e-3, 60), (0.5, 12)
 
 
-class LogisticFit(NamedTuple):
-    coefficients: Floats
-    errors: Floats
+class Term(NamedTuple):
+    """A row of a design. A number's `values` are (x − `centre`) / `scale`."""
+
+    factor: str  # the control or attribute that it is made from
+    label: str  # which of its categories; empty for a number
+    values: NDArray[np.generic]
+    against: str = ""  # the category that has no term
+    centre: float = 0
+    scale: float = 1
 
 
-class LinearFit(NamedTuple):
+@dataclass(frozen=True)
+class Fit:
     coefficients: Floats
-    errors: Floats
+    covariance: Floats
+
+    @property
+    def errors(self) -> Floats:
+        return np.sqrt(np.abs(np.diag(self.covariance)))
+
+
+@dataclass(frozen=True)
+class LinearFit(Fit):
     classical_errors: Floats  # if every row had the same spread
     leverage: Floats  # each coefficient's variance if the residuals' variance were 1
 
 
-def control_terms(controls: pd.DataFrame) -> list[NDArray[np.generic]]:
+def control_terms(controls: pd.DataFrame) -> list[Term]:
     """An intercept, each number standardised, and flags for categories and missing values."""
-    terms: list[NDArray[np.generic]] = [np.ones(len(controls), np.bool_)]
-    for _, column in controls.items():
+    terms = [Term("", "intercept", np.ones(len(controls), np.bool_))]
+    for key, column in controls.items():
+        name = str(key)
         if isinstance(column.dtype, pd.CategoricalDtype):
-            codes = column.cat.codes.to_numpy()
+            codes, labels = column.cat.codes.to_numpy(), [*column.cat.categories, "missing"]
             sizes = np.bincount(codes + np.intp(1))
-            commonest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)] - 1
-            terms += [codes == code for code in commonest[1:MAX_CATEGORIES]]
-            if len(commonest) > MAX_CATEGORIES:
-                terms.append(np.isin(codes, commonest[MAX_CATEGORIES:]))
+            first, *rest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)] - 1
+            named, pooled = rest[: MAX_CATEGORIES - 1], rest[MAX_CATEGORIES - 1 :]
+            terms += [Term(name, labels[code], codes == code, labels[first]) for code in named]
+            if pooled:
+                terms.append(Term(name, "all others", np.isin(codes, pooled), labels[first]))
             continue
         values = column.to_numpy(np.float64)
         is_missing = ~np.isfinite(values)
         known = values[~is_missing]
         if len(known) and np.ptp(known) > 0:
-            scaled = (values - known.mean()) / known.std()
-            terms.append(np.where(is_missing, 0, scaled).astype(np.float32))
+            centre, scale = known.mean(), known.std()
+            scaled = np.where(is_missing, 0, (values - centre) / scale).astype(np.float32)
+            terms.append(Term(name, "", scaled, "", centre, scale))
         if is_missing.any():
-            terms.append(is_missing)
+            terms.append(Term(name, "missing", is_missing, "its mean"))
     return terms
+
+
+def in_own_units(terms: Sequence[Term], fit: Fit) -> Fit:
+    """The fit as if no number had been standardised. The first term is the intercept."""
+    change = np.diag([1 / term.scale for term in terms])
+    change[0] -= [term.centre / term.scale for term in terms]
+    return Fit(change @ fit.coefficients, change @ fit.covariance @ change.T)
 
 
 def fit_logistic(
     design: Design, target: Floats, ridge: Floats, start: Floats | None = None, rough: bool = False
-) -> LogisticFit:
+) -> Fit:
     """`ridge` is λ: the precision of a normal prior on each coefficient."""
     if start is None and len(target) > 3 * _WARM_UP_ROWS:
         # Rows come in random order, so the first few bring the fit close at little cost.
@@ -94,14 +120,15 @@ def fit_logistic(
                 break
             step, move, decrement = step / 2, move / 2, decrement / 2
         coefficients, logit = coefficients + step, logit + move
-    return LogisticFit(coefficients, np.sqrt(np.diag(covariance)))
+    return Fit(coefficients, covariance)
 
 
 def fit_linear(design: Design, target: Floats) -> LinearFit:
-    """A term that the others already imply gets a huge leverage, not an error."""
+    """The first term is the intercept. One that the others imply gets a huge leverage."""
     size = len(design)
     gram, moment = 1e-6 * np.eye(size), np.zeros(size)
-    target = target - target.mean()
+    mean = target.mean()
+    target = target - mean
     for terms, rows in _chunks(design):
         gram += terms @ terms.T
         moment += terms @ target[rows]
@@ -114,9 +141,10 @@ def fit_linear(design: Design, target: Floats) -> LinearFit:
         scatter += terms @ terms.T
         squares += float(residuals @ residuals)
     freedom = len(target) - size
-    robust = np.abs(np.diag(inverse @ scatter @ inverse)) * len(target) / freedom
+    robust = inverse @ scatter @ inverse * len(target) / freedom
+    coefficients[0] += mean
     leverage = np.abs(np.diag(inverse))
-    return LinearFit(coefficients, np.sqrt(robust), np.sqrt(leverage * squares / freedom), leverage)
+    return LinearFit(coefficients, robust, np.sqrt(leverage * squares / freedom), leverage)
 
 
 def predict(design: Design, coefficients: Floats) -> Floats:

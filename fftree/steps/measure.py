@@ -1,5 +1,7 @@
 """The measuring step: metrics, findings and the verdict."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from datetime import date
 
 import pandas as pd
@@ -13,12 +15,16 @@ from fftree.findings.verdict import VerdictInputs, verdict
 from fftree.jobs import Job
 from fftree.metrics.daily import DailyCounts
 from fftree.metrics.inputs import MetricInputs
+from fftree.metrics.reasons import commonest_reasons, count_reasons
 from fftree.metrics.registry import Registry
+from fftree.metrics.regression_tables import examination
 from fftree.metrics.row_summary import summarise, summary_parts
+from fftree.metrics.scores import ratios_by_cutoff, score_performance
 from fftree.metrics.segments import pooling_table, segment_table
 from fftree.metrics.table import metric_table, overall_table
 from fftree.metrics.windows import Window, WindowPlanner, pieces, spans_of
 from fftree.periods import Span, period_of, trailing_year
+from fftree.results.book import CALIBRATION, SCORE_PERFORMANCE, Scores
 from fftree.results.measurement import Freshness, Measurement
 from fftree.stats.days import DayIndex
 from fftree.steps.cautions import cautions
@@ -30,8 +36,8 @@ from fftree.warehouse import History
 
 def measure(context: RunContext) -> Measurement:
     config, scope, history = context.config, context.scope, context.history
-    registry = Registry(config)
-    daily = daily_counts(context, history, registry)
+    daily = daily_counts(context, history, Registry(config))
+    registry = Registry(config, _reasons(context, daily))
     index, last = daily.index, _last_day(context)
     covered = Span(scope.span.first, _end_of(history, last))
     periods = [period_of(span.first, config.period) for span in history.periods()]
@@ -40,11 +46,14 @@ def measure(context: RunContext) -> Measurement:
 
     planner = WindowPlanner(index, daily.decided, needs_fits=bool(registry.means("fits")))
     by_period = [planner.whole(period) for period in periods]
-    planner = WindowPlanner(index, daily.decided, planner.needs_fits, set(spans_of(by_period)))
+    # An audit shows its regressions, so each must be one fit and not a pool of its months'.
+    is_examined = scope.is_audit and planner.needs_fits
+    examined = planner.whole(overall_span).fitted if is_examined else ()
+    planner = replace(planner, fitted_anyway={*spans_of(by_period), *examined})
     trailing, overall = (planner.by_months(*index.within(s)) for s in (trailing_span, overall_span))
     analyses = planner.interim_analyses(scope.is_audit or last == period_of(last, "month").last)
     windows = [*(window for each in analyses for window in each[:2]), *by_period, trailing, overall]
-    inputs = _inputs(context, registry, daily, windows)
+    inputs = _inputs(context, registry, daily, windows, examined)
 
     def is_partial(period: Span) -> bool:
         is_cut = scope.is_audit and period.first < covered.first
@@ -79,7 +88,7 @@ def measure(context: RunContext) -> Measurement:
         latest=metrics[metrics["period"] == labels[-1]],
         period=periods[-1],
         is_partial=history.has_days and covered.last < periods[-1].last,
-        segments=segment_table(inputs, stats, str(overall_span.first)),
+        segments=segment_table(inputs, overall, str(overall_span.first)),
         pooling=pooling_table(inputs, stats),
         findings=enter_findings(context, found),
         replayed=found,
@@ -103,16 +112,43 @@ def measure(context: RunContext) -> Measurement:
         freshness=freshness,
         verdict=verdict(given),
         cautions=cautions(history),
+        reasons=registry.reasons,
+        scores=_scores(context, overall_span, outcome_span) if config.model.score else None,
+        examination=examination(inputs.summaries[examined[0]].regressions) if examined else None,
     )
 
 
+def _reasons(context: RunContext, daily: DailyCounts) -> list[str]:
+    spans = pieces(daily.index, daily.decided) if context.config.columns.reasons else []
+    jobs = [Job(count_reasons, (span,), ("reasons",)) for span in spans]
+    return commonest_reasons(context.each(jobs))
+
+
 def _inputs(
-    context: RunContext, registry: Registry, daily: DailyCounts, windows: list[Window]
+    context: RunContext,
+    registry: Registry,
+    daily: DailyCounts,
+    windows: list[Window],
+    examined: Collection[Span],
 ) -> MetricInputs:
-    parts, arguments = summary_parts(registry), {"references": context.history.references}
+    parts = summary_parts(registry)
+    arguments = {"references": context.history.references, "reasons": registry.reasons}
     spans = spans_of(windows) if parts else []
-    summaries = context.each([Job(summarise, (span,), parts, None, arguments) for span in spans])
-    return MetricInputs(registry, daily, dict(zip(spans, summaries, strict=True)))
+    jobs = [
+        Job(summarise, (span,), parts, None, arguments | {"is_examined": span in examined})
+        for span in spans
+    ]
+    return MetricInputs(registry, daily, dict(zip(spans, context.each(jobs), strict=True)))
+
+
+def _scores(context: RunContext, span: Span, matured: Span | None) -> Scores:
+    arguments = {"references": context.history.references}
+    cutoffs = Job(ratios_by_cutoff, (span,), ("groups", "model"), None, arguments)
+    if matured is None:
+        return Scores(*context.each([cutoffs]), SCORE_PERFORMANCE.table(), CALIBRATION.table())
+    loans = Job(score_performance, (matured,), ("groups", "model", "outcome"), None, arguments)
+    results = context.compute([cutoffs, loans])
+    return Scores(results[cutoffs], *results[loans])
 
 
 def _without_artefacts(history: History, found: list[Finding]) -> list[Finding]:
