@@ -40,7 +40,7 @@ def _simulated_csv() -> bytes:
 
     change = RuleChange(RULE_CHANGE_DAY, "years_in_job", below=2)
     return (
-        simulate(date(2025, 1, 1), days=730, per_day=200, seed=3, events=[change])
+        simulate(date(2025, 1, 1), days=730, per_day=200, seed=3, events=[change], whole_book=True)
         .to_csv(index=False)
         .encode()
     )

@@ -59,10 +59,12 @@ def simulate(
     seed: int = 0,
     events: Sequence[Event] = (),
     extra_features: int = 0,
+    whole_book: bool = False,
 ) -> pd.DataFrame:
     """One row per application, in date order, with about `per_day` a day and quiet weekends.
 
-    `extra_features` adds columns `x1`, `x2`... that play no part in the decision.
+    `extra_features` adds columns `x1`, `x2`... that play no part in the decision. `whole_book`
+    adds the system's recommendation, the reason for denial, the day of applying and a mark-up.
     """
     rng = np.random.default_rng(seed)
     calendar = pd.date_range(start, periods=days)
@@ -71,9 +73,12 @@ def simulate(
     for event in events:
         if isinstance(event, MixShift):
             table[event.feature] += event.by * (_since(table, event) & _of_race(table, event))
-    _decide(table, events, rng)
+    objections = _objections(table, events)
+    _decide(table, objections, events, rng)
     for number in range(1, extra_features + 1):
         table[f"x{number}"] = rng.normal(50, 15, len(table)).round(number % 3)
+    if whole_book:
+        _add_book(table, objections, rng)
     return table
 
 
@@ -132,16 +137,36 @@ def _applicants(days: pd.DatetimeIndex, rng: np.random.Generator) -> pd.DataFram
     )
 
 
-def _decide(table: pd.DataFrame, events: Sequence[Event], rng: np.random.Generator) -> None:
+def _objections(table: pd.DataFrame, events: Sequence[Event]) -> dict[str, NDArray[np.bool_]]:
+    """Whom each of the lender's rules would deny, under the reason that it gives."""
+    found = {
+        "Credit score": table["score"].to_numpy() < 640,
+        "Debt-to-income ratio": table["dti"].to_numpy() > 43,
+    }
+    for event in events:
+        if isinstance(event, RuleChange):
+            reason = event.feature.replace("_", " ").capitalize()
+            is_below = _since(table, event) & (table[event.feature].to_numpy() < event.below)
+            found[reason] = found.get(reason, False) | is_below
+    return found
+
+
+def _decide(
+    table: pd.DataFrame,
+    objections: dict[str, NDArray[np.bool_]],
+    events: Sequence[Event],
+    rng: np.random.Generator,
+) -> None:
     """Add the decision, and the price and outcome of the loans that were made."""
     n = len(table)
     score, dti = table["score"].to_numpy(), table["dti"].to_numpy()
-    meets_policy = (score >= 640) & (dti <= 43)
+    low_score, high_debt, *knock_outs = objections.values()
+    meets_policy = ~(low_score | high_debt)
     is_approved = rng.random(n) < np.where(meets_policy, 0.96, 0.05)  # underwriters override a few
+    for is_knocked_out in knock_outs:
+        is_approved &= ~is_knocked_out
     for event in events:
-        if isinstance(event, RuleChange):
-            is_approved &= ~(_since(table, event) & (table[event.feature].to_numpy() < event.below))
-        elif isinstance(event, Penalty):
+        if isinstance(event, Penalty):
             is_hit = _since(table, event) & _of_race(table, event) & (rng.random(n) < event.share)
             is_approved &= ~is_hit
     is_withdrawn = rng.random(n) < _WITHDRAWN_SHARE
@@ -153,6 +178,18 @@ def _decide(table: pd.DataFrame, events: Sequence[Event], rng: np.random.Generat
     table["apr"] = np.where(is_booked, apr.round(2), np.nan)
     has_defaulted = rng.random(n) < expit(-2.7 - (score - 700) / 60 + (dti - 31) / 25)
     table["defaulted"] = pd.Series(has_defaulted, dtype="Int8").where(is_booked)
+
+
+def _add_book(
+    table: pd.DataFrame, objections: dict[str, NDArray[np.bool_]], rng: np.random.Generator
+) -> None:
+    n, reason = len(table), np.select(list(objections.values()), list(objections), "")
+    table["system_decision"] = np.where(reason == "", "approve", "decline")
+    table["denial_reason"] = pd.Series(np.where(reason == "", "Other", reason)).where(
+        table["status"] == "denied"
+    )
+    table["applied_at"] = table["decided_at"] - pd.to_timedelta(rng.poisson(4, n), unit="D")
+    table["markup"] = pd.Series(rng.gamma(4, 0.25, n).round(2)).where(table["apr"].notna())
 
 
 def _draw(shares: dict[str, float], n: int, rng: np.random.Generator) -> "pd.Categorical[str]":

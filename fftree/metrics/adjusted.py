@@ -131,14 +131,15 @@ def banded(numbers: "pd.Series[float]", edges: Sequence[float]) -> pd.Categorica
 
 @ignore_fp_errors
 def pool(effects: Floats) -> Floats:
-    """Estimates and errors (last axis) per group, from several spans' effects (first axis)."""
-    if len(effects) == 1:
-        return effects[0, :, :2]
+    """Per group, from several spans' effects (first axis): estimate, error and excess misses."""
     estimate, error, weight, misses, hits, miss_squares, hit_squares, shared = np.moveaxis(
         np.nan_to_num(effects), -1, 0
     )
-    weight = weight / weight.sum(0)
     above, below = misses.sum(0), hits.sum(0)
+    excess = np.where(above + below > 0, above - below, np.nan)  # Σ (y − p₀)
+    if len(effects) == 1:
+        return np.column_stack([effects[0, :, :2], excess])
+    weight = weight / weight.sum(0)
     summed_variance = (
         miss_squares.sum(0) / above**2
         + hit_squares.sum(0) / below**2
@@ -147,7 +148,7 @@ def pool(effects: Floats) -> Floats:
     has_sums = (above > 0) & (below > 0)
     pooled = np.where(has_sums, np.log(above / below), (weight * estimate).sum(0))
     variance = np.where(has_sums, summed_variance, ((weight * error) ** 2).sum(0))
-    return np.stack([pooled, np.sqrt(variance)], axis=-1)
+    return np.stack([pooled, np.sqrt(variance), excess], axis=-1)
 
 
 def _odds_regression(terms: list[Term], design: Design, missed: Floats, first: int) -> Regression:

@@ -75,9 +75,8 @@ def _short_of_the_others_rate(pair: GroupPair, value: Floats) -> Floats:
     return pair.rows * np.abs(Difference(pair.counts).value)
 
 
-def _short_at_even_odds(pair: GroupPair, value: Floats) -> Floats:
-    missed = 1 - pair.counts.hits / pair.counts.n
-    return pair.rows * (missed - missed / (missed + (1 - missed) * value))
+def _beyond_like_applicants(pair: GroupPair, value: Floats) -> Floats:
+    return pair.stats.fits[pair.mean][:, pair.group, 2]
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ def _mean_difference(pair: GroupPair) -> Normal:
 
 
 def _coefficient(pair: GroupPair, is_log: bool = False) -> Normal:
-    estimates, errors = np.moveaxis(pair.stats.fits[pair.mean], -1, 0)
+    estimates, errors, _ = np.moveaxis(pair.stats.fits[pair.mean], -1, 0)
     estimate = estimates[:, pair.group] - estimates[:, pair.other]
     error = np.hypot(errors[:, pair.group], errors[:, pair.other])
     return Normal(estimate, error, pair.smaller_n, is_log)
@@ -117,26 +116,46 @@ def _standardised(gap: Normal, pair: GroupPair) -> Normal:
     return Normal(size, np.sqrt(error**2 + size**2 / (2 * freedom)), gap.rows)
 
 
-def odds_ratio_within(pair: GroupPair, column: str) -> Normal:
-    """The odds ratio of a miss, within those segments of one column that have both groups."""
+def _shared_segments(pair: GroupPair, column: str) -> Counts:
+    """Misses by segment (last axis), in those segments of one column that have both groups."""
     moments = pair.stats.segments[pair.mean][column]
     counts = Counts(*(np.moveaxis(each, 1, -1) for each in moments.counts(pair.group, pair.other)))
     least = _MIN_STRATUM if isinstance(moments, ProbabilityMoments) else 1
     is_shared = np.minimum(counts.n, counts.other_n) >= least
-    counts = Counts(*(each * is_shared for each in counts))
-    return odds_ratio(counts.misses(), np.minimum(counts.n.sum(-1), counts.other_n.sum(-1)))
+    return Counts(*(each * is_shared for each in counts)).misses()
+
+
+def odds_ratio_within(pair: GroupPair, column: str) -> Normal:
+    """The odds ratio of a miss within segments."""
+    counts = _shared_segments(pair, column)
+    return odds_ratio(counts, np.minimum(counts.n.sum(-1), counts.other_n.sum(-1)))
+
+
+def _firmest(gaps: list[Normal], *parts: list[Floats]) -> list[Floats]:
+    """For each window and group, the parts of the segment column with the firmest gap."""
+    strength = [np.where(gap.has_enough, np.nan_to_num(gap.z(1), nan=-1e9), -2e9) for gap in gaps]
+    choice = np.argmax(strength, axis=0)[None]
+    return [np.take_along_axis(np.array(part), choice, axis=0)[0] for part in parts]
 
 
 def _firmest_within(pair: GroupPair) -> Normal:
-    """For each window and group, the segment column with the firmest evidence against it."""
     gaps = [odds_ratio_within(pair, column) for column in pair.stats.segments[pair.mean]]
-    strength = [np.where(gap.has_enough, np.nan_to_num(gap.z(1), nan=-1e9), -2e9) for gap in gaps]
-    choice = np.argmax(strength, axis=0)[None]
-    estimate, error, rows = (
-        np.take_along_axis(np.array(part), choice, axis=0)[0]
-        for part in zip(*((gap.estimate, gap.error, gap.rows) for gap in gaps), strict=True)
-    )
+    parts = zip(*((gap.estimate, gap.error, gap.rows) for gap in gaps), strict=True)
+    estimate, error, rows = _firmest(gaps, *map(list, parts))
     return Normal(estimate, error, rows, is_log=True)
+
+
+@ignore_fp_errors
+def _beyond_own_segment(pair: GroupPair, value: Floats) -> Floats:
+    """The misses beyond those that the other group's rate in the same segment would give."""
+    columns = pair.stats.segments[pair.mean]
+    # The counts of probability groups are effective ones, and fewer than the people.
+    people = pair.rows / pair.counts.n
+    excess = [
+        people * np.nansum(each.n * Difference(each).value, axis=-1)
+        for each in (_shared_segments(pair, column) for column in columns)
+    ]
+    return _firmest([odds_ratio_within(pair, column) for column in columns], excess)[0]
 
 
 def _of_rates(
@@ -160,7 +179,7 @@ SHORTFALL = Estimator(
 ADJUSTED_MISS_ODDS_RATIO = Estimator(
     "ratio",
     lambda pair: _coefficient(pair, is_log=True),
-    _short_at_even_odds,
+    _beyond_like_applicants,
     "fits",
     is_of_misses=True,
     is_logistic=True,
@@ -169,7 +188,7 @@ ADJUSTED_RATE_DIFFERENCE = Estimator(
     "points", _coefficient, lambda pair, value: pair.rows * np.abs(value), "fits"
 )
 WITHIN_SEGMENT_MISS_ODDS_RATIO = Estimator(
-    "ratio", _firmest_within, _short_at_even_odds, "segments", True
+    "ratio", _firmest_within, _beyond_own_segment, "segments", True
 )
 MEAN_DIFFERENCE = Estimator("amount", _mean_difference)
 STANDARDISED_DIFFERENCE = Estimator(

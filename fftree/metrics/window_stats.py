@@ -51,8 +51,9 @@ class Attribute:
 class WindowStats:
     """All that is known of each mean, by its name. The first axis of every array is the window.
 
-    `fits` are its regressions on the controls, by group, as estimate and error. `segments` are its
-    moments for each segment column, with the segment as second axis.
+    `fits` are its regressions on the controls, by group, as estimate, error and the misses beyond
+    those of like reference applicants. `segments` are its moments for each segment column, with
+    the segment as second axis.
     """
 
     attribute: Attribute

@@ -4,7 +4,18 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from fftree.results.schema import COVERED, FIGURE, INTERVAL, LABEL, PEOPLE, SETTING, WHO, Schema
+from fftree.results.schema import (
+    COVERED,
+    ESTIMATE,
+    FIGURE,
+    INTERVAL,
+    LABEL,
+    PEOPLE,
+    RATIO,
+    SETTING,
+    WHO,
+    Schema,
+)
 
 # The adverse impact ratio if the score alone decided, with the cut-off at each of its deciles.
 SCORE_CUTOFFS = Schema(
@@ -12,8 +23,7 @@ SCORE_CUTOFFS = Schema(
     decile=SETTING,  # 1 denies the worst tenth
     cutoff=SETTING,  # the worst score that passes
     **dict.fromkeys(("people", "reference_people"), PEOPLE),
-    ratio=FIGURE,
-    **INTERVAL,
+    **dict.fromkeys(("ratio", "low", "high"), RATIO),
 )
 # How well the score foretells which loans go bad. The reference has a row too.
 SCORE_PERFORMANCE = Schema(
@@ -22,7 +32,7 @@ SCORE_PERFORMANCE = Schema(
     bad=COVERED,
     **dict.fromkeys(("auc", "auc_low", "auc_high"), FIGURE),
     # The odds of going bad over those of reference borrowers with like scores: 1 if calibrated.
-    **dict.fromkeys(("odds_ratio", "odds_ratio_low", "odds_ratio_high"), FIGURE),
+    **dict.fromkeys(("odds_ratio", "odds_ratio_low", "odds_ratio_high"), RATIO),
 )
 CALIBRATION = Schema(**WHO, band=LABEL, people=PEOPLE, bad_rate=FIGURE, **INTERVAL)
 
@@ -42,7 +52,7 @@ COEFFICIENTS = Schema(
     term=LABEL,  # its category, band or group; empty for a number, whose coefficient is per unit
     against=LABEL,
     people=PEOPLE,  # those in the category
-    **dict.fromkeys(("coefficient", "error", "p_value"), FIGURE),
+    **dict.fromkeys(("coefficient", "error", "p_value"), ESTIMATE),
 )
 
 # A gap in approval rates, divided. A group's contributions on one basis add up to its `gap`.

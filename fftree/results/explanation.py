@@ -231,5 +231,6 @@ class Explanation:
     carried_over: CarriedOver | None
     proxies: pd.DataFrame  # PROXIES, strongest first
     fits: pd.DataFrame  # FITS: both trees in every period covered
+    standing: pd.DataFrame  # STANDING_GAPS, for the measurement's `overall_span`
     # Why a part is missing, by its field's name. No proxies and no reason means none was found.
     reasons: dict[str, str]

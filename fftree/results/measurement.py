@@ -8,7 +8,17 @@ import pandas as pd
 
 from fftree.periods import Span
 from fftree.results.book import Examination, Scores
-from fftree.results.schema import COUNT, FIGURE, INTERVAL, LABEL, PEOPLE, SETTING, WHO, Schema
+from fftree.results.schema import (
+    COUNT,
+    ESTIMATE,
+    FIGURE,
+    INTERVAL,
+    LABEL,
+    PEOPLE,
+    SETTING,
+    WHO,
+    Schema,
+)
 
 METRICS = Schema(
     period=LABEL,  # its first day
@@ -25,7 +35,7 @@ METRICS = Schema(
     is_partial=LABEL,  # the data covers only part of the period
     reference_n=PEOPLE,
     could_hide=FIGURE,  # the worst value that the interval still allows; NaN for a mean
-    p_value=FIGURE,  # two-sided, against no gap, and for this comparison alone; only if it is tested
+    p_value=ESTIMATE,  # of a disparity: two-sided, against no gap, for this comparison alone
 )
 OVERALL = Schema(**METRICS, last_day=LABEL)  # outcomes have other days than the rest
 SEGMENTS = Schema(segment_column=LABEL, segment=LABEL, **METRICS)

@@ -36,6 +36,7 @@ from fftree.results.explanation import (
 from fftree.rows import Part
 from fftree.steps.context import JobResults, RunContext
 from fftree.steps.daily_counts import daily_counts
+from fftree.steps.standing import standing
 
 LATEST_PERIODS = 36
 _AUDITED_PERIODS = 12  # beside the audit's span as a whole, which is what its report shows
@@ -88,6 +89,7 @@ def explain(
     with threadpool_limits(1, user_api="blas"):
         results = context.compute(jobs)
         carried_over = _carried_over(context, jobs, results)
+        divided = standing(context, counts.daily)
 
     def label(span: Span) -> str:
         return period_of(span.first, config.period).first.isoformat()
@@ -135,6 +137,7 @@ def explain(
         carried_over=had("carried_over", carried_over),
         proxies=described.proxies if described else PROXIES.table(),
         fits=FITS.table(assembly.fit_row(label(span), each) for span, each in trees.items()),
+        standing=divided,
         reasons=reasons,
     )
 
