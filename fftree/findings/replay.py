@@ -96,7 +96,7 @@ class _Replay:
         for at, trailing in enumerate(self._trailing):
             attribute, nightly = trailing.attribute, self._nightly(trailing)
             for group in range(len(attribute.groups)):
-                found: dict[Track | None, list[Episode]] = {}
+                found: dict[Track, list[Episode]] = {}
                 for track, metrics in self._tracks.items():
                     # The user chose whom to compare with, so not every gap against them is one.
                     if group == attribute.reference:
@@ -108,7 +108,7 @@ class _Replay:
                         schedule = (matured if metrics[0].mean.awaits_outcomes else monthly)[at]
                     if schedule is None:
                         continue
-                    echoed = found.get(track.echoes, [])
+                    echoed = [each for other in track.echoes for each in found.get(other, [])]
                     found[track], scan = self._episodes(schedule, metrics, group, echoed)
                     for episode in found[track]:
                         yield self._finding(attribute, episode, scan.severity(episode))
@@ -164,7 +164,7 @@ class _Replay:
     @cached_property
     def _tracks(self) -> dict[Track, list[Disparity]]:
         [known, *_] = self.inputs.over([each.year for each in self.analyses[:1]])
-        tracks = self.inputs.registry.tracks.items()
+        tracks = sorted(self.inputs.registry.tracks.items(), key=lambda each: bool(each[0].echoes))
         measured = {track: [each for each in own if each.is_in(known)] for track, own in tracks}
         return {track: metrics for track, metrics in measured.items() if metrics}
 

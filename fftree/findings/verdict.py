@@ -131,7 +131,7 @@ def _has_recovered(given: VerdictInputs, rows: pd.DataFrame) -> Flags:
         if finding.kind != "data" and finding.resolved_on
         if not _was_there_before(given.registry, finding)
         for track, metrics in given.registry.tracks.items()
-        if finding.track in (track.name, track.echoes and track.echoes.name)
+        if finding.track in [each.name for each in (track, *track.echoes)]
         for metric in metrics
         if finding.resolved_on
         >= ((metric.mean.awaits_outcomes and given.outcome_span) or given.span).first

@@ -20,6 +20,8 @@ APPROVAL = GroupMean(
     sample=lambda rows: (np.ones(len(rows), np.bool_), rows.approved),
 )
 DECISIONS = Track("decisions", "about {} fewer approvals")
+# It echoes nothing: a known gap in approvals must not hide that discretion has begun to add to it.
+OVERRIDES = Track("overrides", DECISIONS.affected, "Model and overrides", tests=2)
 
 NO_FIT = (
     "The group's effect cannot be told from the controls: there are too few applications for them, "
@@ -115,7 +117,7 @@ def left_out(config: MonitorConfig) -> Iterator[Disparity]:
 
 
 def like_applicants(config: MonitorConfig) -> Iterator[Disparity]:
-    track = Track("adjusted", DECISIONS.affected, echoes=DECISIONS)
+    track = Track("adjusted", DECISIONS.affected, echoes=(DECISIONS, OVERRIDES))
     yield Disparity(
         name="adjusted_denial_odds_ratio",
         label="Adjusted denial odds ratio",
@@ -200,7 +202,7 @@ def outcomes(config: MonitorConfig) -> Iterator[Disparity]:
             estimator=estimators.RATE_DIFFERENCE,
             worse="lower",
             threshold=threshold,
-            track=Track("separation", loans, "Outcomes", echoes=DECISIONS),
+            track=Track("separation", loans, "Outcomes", echoes=(DECISIONS,)),
             sentence=f"among people with a {outcome} outcome, the approval rate was "
             "{value} {way} for {who} than for {whom}",
         )

@@ -62,14 +62,14 @@ class Track:
     """Disparities that can show one and the same episode, which is then one finding.
 
     `name` is stored with findings and is part of their ids. `affected` words a count of people.
-    A track that `echoes` another shows that one's gap over again, so it is silent meanwhile.
+    A track that `echoes` others shows their gaps over again, so it is silent meanwhile.
     `tests` is the most separate questions in it: other metrics only restate these.
     """
 
     name: str
     affected: str
     topic: str = "Decisions"  # the report's heading
-    echoes: "Track | None" = None
+    echoes: "tuple[Track, ...]" = ()
     tests: int = 1
 
     def critical_z(self, z: Floats) -> Floats:

@@ -19,14 +19,14 @@ import numpy as np
 
 from fftree.config import MonitorConfig
 from fftree.metrics import estimators
-from fftree.metrics.decisions import DECISIONS
+from fftree.metrics.decisions import DECISIONS, OVERRIDES
 from fftree.metrics.definition import Disparity, GroupMean, Restatement, Track
 from fftree.metrics.estimators import Estimator, GroupPair
 from fftree.metrics.measures import in_own_unit
 from fftree.stats.arrays import Floats, ignore_fp_errors
 from fftree.stats.estimates import Difference, Normal
 
-_TOPIC = "Model and overrides"
+_TOPIC = OVERRIDES.topic
 _PASSED, _DENIED, _APPROVED = (
     "recommendation_rate",
     "override_denial_rate",
@@ -65,7 +65,7 @@ def score(config: MonitorConfig) -> Iterator[Disparity | Restatement]:
         estimator=estimators.STANDARDISED_DIFFERENCE,
         worse=worse,
         threshold=threshold,
-        track=Track("score", "on about {} applications", _TOPIC, echoes=DECISIONS),
+        track=Track("score", "on about {} applications", _TOPIC, echoes=(DECISIONS,)),
         sentence="the model's average score was {value} {way} for {who} than for {whom}",
     )
 
@@ -88,15 +88,13 @@ def overrides(config: MonitorConfig) -> Iterator[Disparity | Restatement]:
         estimator=estimators.RATE_RATIO,
         worse="lower",
         threshold=limits.adverse_impact_ratio,
-        track=Track("recommendations", "about {} fewer recommendations", _TOPIC, DECISIONS),
+        track=Track("recommendations", "about {} fewer recommendations", _TOPIC, (DECISIONS,)),
         sentence="the model recommended approving {who} {value} times as often as {whom}",
         undefined="The model recommended nobody in the reference group, so there is no ratio.",
         change=limits.adverse_impact_ratio_change,
     )
     yield recommendations
 
-    # It echoes nothing: a known gap in approvals must not hide that discretion has begun to add.
-    track = Track("overrides", DECISIONS.affected, _TOPIC, tests=2)
     yield Disparity(
         name=f"{_APPROVED}_difference",
         label="Gap in overrides to approve",
@@ -112,7 +110,7 @@ def overrides(config: MonitorConfig) -> Iterator[Disparity | Restatement]:
         estimator=estimators.RATE_DIFFERENCE,
         worse="lower",
         threshold=limits.override_approval_rate_difference,
-        track=track,
+        track=OVERRIDES,
         sentence="among those whom the model would deny, the share approved all the same was "
         "{value} {way} for {who} than for {whom}",
         concerns="treatment",
@@ -132,7 +130,7 @@ def overrides(config: MonitorConfig) -> Iterator[Disparity | Restatement]:
         estimator=estimators.RATE_DIFFERENCE,
         worse="higher",
         threshold=limits.override_denial_rate_difference,
-        track=track,
+        track=OVERRIDES,
         sentence="among those whom the model would approve, the share denied all the same was "
         "{value} {way} for {who} than for {whom}",
         concerns="treatment",

@@ -17,7 +17,7 @@ from fftree.stats.arrays import Flags
 MAX_REASONS = 25  # the sample notice in the US Regulation B lists a few less
 # Counted as the most tests that it can hold, so that a new reason moves no earlier night's bar.
 _TRACK = Track(
-    "reasons", "a difference of about {} denials", "Denial reasons", DECISIONS, MAX_REASONS
+    "reasons", "a difference of about {} denials", "Denial reasons", (DECISIONS,), MAX_REASONS
 )
 
 

@@ -187,10 +187,10 @@ def test_an_audits_regressions_match_statsmodels(book, row):
         ("approval_rate", logit, logit.prsquared),
         ("mean:markup", ols, ols.rsquared),
     ):
-        table = result.examination.coefficients.query("metric == @metric")
+        table = result.examination.coefficients.query(f"metric == {metric!r}")
         assert sorted(table["coefficient"]) == pytest.approx(sorted(fit.params), rel=2e-3, abs=1e-4)
         assert sorted(table["error"]) == pytest.approx(sorted(fit.bse), rel=2e-3)
-        [whole] = result.examination.regressions.query("metric == @metric").itertuples()
+        [whole] = result.examination.regressions.query(f"metric == {metric!r}").itertuples()
         assert (whole.people, whole.r_squared) == (fit.nobs, pytest.approx(r_squared, rel=1e-3))
     # One question, one answer: past 20,000 rows too, the metric is this very fit.
     [female] = result.examination.coefficients.query(
@@ -230,7 +230,7 @@ def test_an_adjusted_finding_counts_the_denials_that_were_planted(loaded, daily)
     frame = daily("2025-01-01", 90, per_day=100).assign(score=lambda each: each["score"] - 650)
     rng = np.random.default_rng(0)
     # Group b has the better scores, so its overall rate hides that it is treated worse.
-    frame["score"] += 40 * (frame["race"] == "b")
+    frame["score"] += 30 * (frame["race"] == "b")
     latent = frame["score"] / 20 + rng.logistic(size=len(frame))
     is_hit = (frame["race"] == "b") & (latent > 0) & (latent < 1.5)
     frame["status"] = np.where((latent > 0) & ~is_hit, "yes", "no")
