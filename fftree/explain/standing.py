@@ -34,7 +34,7 @@ def divide_gaps(
     """Each factor's contribution and error. The empty factor has the error of the rest."""
     factors = rows.controls if basis == "controls" else _banded_features(rows)
     memberships = {name: rows.membership(name, references[name]) for name in config.sensitive}
-    everyone, lines = np.ones(len(rows), np.bool_), []
+    everyone, lines = np.ones(len(rows), np.bool_), list[dict[str, Any]]()
     for model in adjusted_models(config, factors, memberships, references):
         if regression := model.fitted(everyone, rows.approved, is_logistic=False):
             for name in model.reported:
@@ -44,9 +44,9 @@ def divide_gaps(
 
 def standing_gaps(parts: Mapping[str, pd.DataFrame], stats: list[WindowStats]) -> pd.DataFrame:
     """`parts`, by basis, may be from a sample. What they leave is of the gap in all rows."""
-    by_attribute, lines = {each.attribute.name: each for each in stats}, []
-    for basis, table in parts.items():
-        for (name, label), own in table.groupby(["attribute", "group"], sort=False):
+    by_attribute, tables = {each.attribute.name: each for each in stats}, []
+    for basis, divided in parts.items():
+        for (name, label), own in divided.groupby(["attribute", "group"], sort=False):
             attribute, decided = by_attribute[str(name)].attribute, by_attribute[str(name)].decided
             pair = [attribute.groups.index(str(label)), attribute.reference]
             if decided.effective_rows(np.array(pair)).min() < MIN_GROUP:
@@ -54,7 +54,7 @@ def standing_gaps(parts: Mapping[str, pd.DataFrame], stats: list[WindowStats]) -
             gap = float(np.subtract(*(decided.mean(at)[0] for at in pair)))
             contribution = own["contribution"].fillna(gap - own["contribution"].sum())
             people, reference_people = decided.rows(np.array(pair))[0].round()
-            lines += own.assign(
+            table = own.assign(
                 basis=basis,
                 reference=attribute.groups[attribute.reference],
                 people=people,
@@ -63,8 +63,9 @@ def standing_gaps(parts: Mapping[str, pd.DataFrame], stats: list[WindowStats]) -
                 contribution=contribution,
                 low=contribution - Z_95 * own["error"],
                 high=contribution + Z_95 * own["error"],
-            ).to_dict("records")
-    return STANDING_GAPS.table(lines)
+            )
+            tables.append(table)
+    return STANDING_GAPS.joined(tables)
 
 
 def _banded_features(rows: Rows) -> pd.DataFrame:

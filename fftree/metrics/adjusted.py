@@ -122,7 +122,7 @@ def adjusted_models(
             yield model([name], (each for each in held if each not in attribute.intersection))
 
 
-def banded(numbers: "pd.Series[float]", edges: Sequence[float]) -> pd.Categorical:
+def banded(numbers: "pd.Series[float]", edges: Sequence[float]) -> "pd.Categorical[str]":
     """A value on an edge is in the band above it."""
     labels = [value_range(low, high) for low, high in pairwise([None, *edges, None])]
     codes = np.where(numbers.isna(), -1, np.searchsorted(edges, numbers, side="right"))

@@ -71,5 +71,5 @@ def examination(tables: Sequence[RegressionTable]) -> Examination:
         )
     return Examination(
         REGRESSIONS.table(vars(table) | {"terms": len(table.terms)} for table in tables),
-        COEFFICIENTS.select(pd.concat(coefficients or [COEFFICIENTS.table()], ignore_index=True)),
+        COEFFICIENTS.joined(coefficients),
     )

@@ -52,7 +52,7 @@ def ratios_by_cutoff(
     sign, is_scored = 1 if config.model.higher_is_better else -1, np.isfinite(rows.score)
     if not is_scored.any():
         return SCORE_CUTOFFS.table()
-    scores, lines = sign * rows.score, []
+    scores, tables = sign * rows.score, []
     cutoffs = _quantiles(scores[is_scored], 10)
     passed = np.searchsorted(cutoffs, np.nan_to_num(scores), side="right")
     for attribute in _attributes(rows, references):
@@ -70,8 +70,8 @@ def ratios_by_cutoff(
             columns |= {"people": moments.rows(group).round()}
             columns |= {"reference_people": moments.rows(attribute.reference).round()}
             columns |= {"ratio": ratio.value, "low": low, "high": high}
-            lines += pd.DataFrame(attribute.who(group) | columns).to_dict("records")
-    return SCORE_CUTOFFS.table(lines).replace(np.inf, np.nan)
+            tables.append(pd.DataFrame(attribute.who(group) | columns))
+    return SCORE_CUTOFFS.joined(tables).replace(np.inf, np.nan)
 
 
 @ignore_fp_errors

@@ -24,7 +24,7 @@ def segment_table(inputs: MetricInputs, window: Window, period: str) -> pd.DataF
         names = inputs.segment_names[column]
         table = metric_table(inputs.registry, each, names, comparisons=comparisons)
         tables.append(table.assign(segment_column=column, segment=table["period"], period=period))
-    return SEGMENTS.select(pd.concat(tables, ignore_index=True)) if tables else SEGMENTS.table()
+    return SEGMENTS.joined(tables)
 
 
 def pooling_table(inputs: MetricInputs, stats: list[WindowStats]) -> pd.DataFrame:
@@ -64,5 +64,5 @@ def pooling_table(inputs: MetricInputs, stats: list[WindowStats]) -> pd.DataFram
                 & (pooled.status(z_critical)[0] != REVIEW)
                 & (numbers["pooled"] < numbers["within_low"]),
             )
-            tables.append(POOLING.select(table))
-    return pd.concat(tables, ignore_index=True) if tables else POOLING.table()
+            tables.append(table)
+    return POOLING.joined(tables)

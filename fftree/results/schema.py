@@ -1,6 +1,6 @@
 """How a table declares what its columns hold. A column that is not declared is never published."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any
 
@@ -35,6 +35,9 @@ class Schema(dict[str, Role]):
 
     def table(self, rows: Iterable[Mapping[str, Any]] = ()) -> pd.DataFrame:
         return pd.DataFrame(list(rows), columns=list(self))
+
+    def joined(self, tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+        return self.select(pd.concat(tables, ignore_index=True)) if tables else self.table()
 
     def select(self, table: pd.DataFrame) -> pd.DataFrame:
         """The declared columns and no others."""

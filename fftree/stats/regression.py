@@ -120,7 +120,7 @@ def fit_logistic(
                 break
             step, move, decrement = step / 2, move / 2, decrement / 2
         coefficients, logit = coefficients + step, logit + move
-    return Fit(coefficients, covariance)
+    return Fit(coefficients, np.asarray(covariance, np.float64))
 
 
 def fit_linear(design: Design, target: Floats) -> LinearFit:

@@ -145,7 +145,7 @@ def _scores(context: RunContext, span: Span, matured: Span | None) -> Scores:
     arguments = {"references": context.history.references}
     cutoffs = Job(ratios_by_cutoff, (span,), ("groups", "model"), None, arguments)
     if matured is None:
-        return Scores(*context.each([cutoffs]), SCORE_PERFORMANCE.table(), CALIBRATION.table())
+        return Scores(context.each([cutoffs])[0], SCORE_PERFORMANCE.table(), CALIBRATION.table())
     loans = Job(score_performance, (matured,), ("groups", "model", "outcome"), None, arguments)
     results = context.compute([cutoffs, loans])
     return Scores(results[cutoffs], *results[loans])
