@@ -228,7 +228,7 @@ def test_the_standing_gap_matches_statsmodels_oaxaca(tmp_path):
 
 def test_an_adjusted_finding_counts_the_denials_that_were_planted(loaded, daily):
     frame = daily("2025-01-01", 90, per_day=100).assign(score=lambda each: each["score"] - 650)
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     # Group b has the better scores, so its overall rate hides that it is treated worse.
     frame["score"] += 30 * (frame["race"] == "b")
     latent = frame["score"] / 20 + rng.logistic(size=len(frame))
