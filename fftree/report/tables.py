@@ -10,7 +10,7 @@ from fftree.results.analysis import Analysis
 
 _CAUSE_COLUMNS = [
     *("period", "attribute", "group", "cause", "feature", "contribution", "low", "high"),
-    *("is_withheld", "is_rounded"),
+    *("is_withheld", "is_rounded", "decimals"),
 ]
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 _PLAIN_NUMBER = r"^[+\-]\d+(\.\d+)?$"

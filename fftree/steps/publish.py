@@ -30,7 +30,7 @@ def publish(context: RunContext, analysis: Analysis) -> Publication:
     if isinstance(evidently, FailedStep):
         analysis = replace(analysis, failures=(*analysis.failures, evidently))
         evidently = DriftPage(None, evidently.sentence)
-    shown, failures = disclose(config, scope, analysis), analysis.failures
+    shown, failures = disclose(config, analysis), analysis.failures
     files, latest = table_files(shown), site.latest()
     is_latest = _is_newest(scope, latest)
     entry = _entry(site, scope, has_days, measurement)

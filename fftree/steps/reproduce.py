@@ -57,7 +57,7 @@ def reproduce(path: str | Path) -> Reproduction:
             warehouse, record.kind, record.as_of, baseline=record.baseline, **asked
         )
         analysis = analyse(context)
-    tables = table_files(disclose(context.config, context.scope, analysis))
+    tables = table_files(disclose(context.config, analysis))
     tables |= unpublished_tables(analysis)
     loaded = set(analysis.quality.snapshots["sha256"])
 

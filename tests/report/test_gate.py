@@ -56,7 +56,7 @@ def audited(tmp_path_factory):
 def test_an_undeclared_column_is_not_published(audited):
     context, analysis = audited
     analysis = replace(with_column(analysis, "bankrupt"), quality=analysis.quality)
-    shown = list(tables(disclose(context.config, context.scope, analysis)))
+    shown = list(tables(disclose(context.config, analysis)))
     assert len(shown) > 25
     assert not any("bankrupt" in table for table in shown)
     for path in publish(context, analysis).folder.iterdir():
@@ -66,5 +66,5 @@ def test_an_undeclared_column_is_not_published(audited):
 def test_a_column_declared_as_a_count_is_rounded(audited, monkeypatch):
     context, analysis = audited
     monkeypatch.setitem(PROXIES, "bankrupt", COUNT)
-    shown = disclose(context.config, context.scope, with_column(analysis, "bankrupt"))
+    shown = disclose(context.config, with_column(analysis, "bankrupt"))
     assert set(shown.explanation.proxies["bankrupt"]) == {7_700_000}
