@@ -59,6 +59,7 @@ def test_an_undeclared_column_is_not_published(audited):
     shown = list(tables(disclose(context.config, analysis)))
     assert len(shown) > 25
     assert not any("bankrupt" in table for table in shown)
+    assert all("is_withheld" in table for table in shown if "group" in table)
     for path in publish(context, analysis).folder.iterdir():
         assert b"bankrupt" not in path.read_bytes() and b"7654321" not in path.read_bytes(), path
 

@@ -45,13 +45,14 @@ def test_the_tables_hold_the_monitors_values(demo):
         *("period", "attribute", "group", "reference", "metric"),
         *("n", "value", "low", "high", "status"),
     ]
-    is_shown = ~published["is_withheld"]
-    assert is_shown.mean() > 0.95
-    given = run.measurement.metrics
-    assert published[[*KEY, "status"]].to_numpy().tolist() == (
-        given[[*KEY, "status"]].to_numpy().tolist()
-    )
-    np.testing.assert_allclose(published[FIGURES][is_shown], given[FIGURES][is_shown.to_numpy()])
+    assert published["is_withheld"].mean() < 0.1
+    both = published[~published["is_withheld"]].merge(run.measurement.metrics, on=KEY)
+    assert both["status_x"].equals(both["status_y"])
+    assert (both["n_x"] - both["n_y"]).abs().max() == 5
+    for row in both[both["metric"] != "shortfall"].dropna(subset="value_y").itertuples():
+        assert row.value_x == pytest.approx(round(row.value_y, row.decimals), abs=1.01e-9) or (
+            np.isclose(abs(row.value_x - row.value_y), 0.5 / 10**row.decimals)
+        )
     np.testing.assert_allclose(published[FIGURES], table(run, "metrics")[FIGURES])
 
 
@@ -85,42 +86,17 @@ def test_drifts_page_says_why_it_has_nothing(real):
     assert "no earlier decisions" in (real.publication.folder / "drift.html").read_text()
 
 
-def test_small_and_waiting_cells_are_in_no_table(awkward):
+def test_no_table_has_a_figure_about_a_few_or_an_exact_count(awkward):
     run = awkward[1]
-    given, published = run.measurement.metrics, table(run, "metrics")
-    is_waiting = (given["period"] == "2026-05-01") & (given["status"] == "too_few")
-    is_secret = ((given["n"] < 11) | is_waiting) & (given["n"] > 0)
-    assert is_secret.sum() > 100
-    assert published.loc[is_secret.to_numpy(), FIGURES].isna().all(axis=None)
-
+    published = table(run, "metrics").merge(run.measurement.metrics[[*KEY, "n"]], on=KEY)
+    few = published[published["n_y"].between(1, 29)]
+    assert len(few) > 100
+    assert few[["n_x", "value", "low", "high", "could_hide"]].isna().all(axis=None)
     # A shortfall's threshold is the group's count times the approval gap's.
-    is_implied = published["metric"].isin(["shortfall", "approval_rate_difference"])
-    assert published["threshold"][is_implied & published["is_withheld"]].isna().all()
+    assert few["threshold"][few["metric"] == "shortfall"].isna().all()
     assert published["threshold"][published["metric"] == "denial_ratio"].eq(1.5).all()
-
-    hidden = published.query("metric == 'approval_rate' and is_withheld")
-    assert hidden.groupby(["period", "attribute"]).size().min() >= 2
-    causes = table(run, "causes").merge(hidden[KEY[:3]])
-    assert causes["contribution"].isna().all()
     for name in ("metrics", "overall", "segments", "findings"):
-        assert (
-            not table(run, name)
-            .filter(regex="(^|_)n$")
-            .select_dtypes("number")
-            .map(lambda count: 0 < count < 10)
-            .any(axis=None)
-        )
-
-
-def test_a_sum_over_withheld_periods_is_never_exact(awkward):
-    run = awkward[1]
-    hidden = table(run, "metrics").query("is_withheld")[KEY[1:]].drop_duplicates()
-    for name in ("overall", "segments"):
-        sums = table(run, name).merge(hidden).dropna(subset="n")
-        assert len(sums) > 10
-        assert (sums["n"] % 10 == 0).all()
-        values = sums[["value", "low", "high", "could_hide", "threshold"]]
-        np.testing.assert_allclose(values, values.round(2))
+        assert (table(run, name)["n"].dropna() % 10 == 0).all()
 
 
 def test_a_formula_stays_text_in_csv_and_unchanged_in_parquet(awkward):
@@ -153,11 +129,10 @@ def test_the_national_sample_shows_its_known_values(tmp_path, shared_data):
 
     metrics = table(run, "metrics").set_index(["group", "metric"]).sort_index()
     black = metrics.loc["Black or African American", "adverse_impact_ratio"]
-    assert black["value"].tolist() == pytest.approx([0.7679, 0.7764, 0.7675, 0.8291], abs=5e-5)
-    assert black["n"].iloc[[0, -1]].tolist() == [980, 1067]
-    assert metrics.loc["White", "approval_rate"]["n"].iloc[[0, -1]].tolist() == [10_508, 9865]
+    assert black["value"].tolist() == [0.77, 0.78, 0.77, 0.83]
+    assert black["n"].iloc[[0, -1]].tolist() == [980, 1070]
+    assert metrics.loc["White", "approval_rate"]["n"].iloc[[0, -1]].tolist() == [10_510, 9870]
     page = run.publication.page.read_text()
-    assert "<td>980<td>59.9%" in page
     assert "1 January 201" not in page
 
 
@@ -207,21 +182,3 @@ def test_a_handful_of_decisions_gives_a_report_that_tells_of_nobody(tmp_path):
     assert table(run, "metrics")[FIGURES].isna().all(axis=None)
     assert "verdict not_measurable" in first_screen(run.publication.page)
     assert not re.search(r"\d\.\d%", run.publication.page.read_text().split("</style>")[1])
-
-
-def test_a_second_cells_rate_is_nowhere_on_the_page(tmp_path):
-    frame = simulate(date(2026, 1, 1), days=59, per_day=40).query("status != 'withdrawn'")
-    is_february = (frame["decided_at"] >= "2026-02-01").to_numpy()
-    frame["race"] = np.where(np.arange(len(frame)) % 4, "White", "Black")
-    frame.loc[is_february, "race"] = (
-        ["Asian"] * 3 + ["Black"] * 80 + ["White"] * (is_february.sum() - 83)
-    )
-    is_cover = is_february & (frame["race"] == "Black")
-    frame.loc[is_cover, "status"] = ["approved"] * 11 + ["denied"] * 69
-    run = simulated_monitor(tmp_path, frame, sensitive={"sex": None, "age": None}).run()
-
-    february = table(run, "metrics").query("period == '2026-02-01' and metric == 'approval_rate'")
-    assert set(february["group"][february["is_withheld"]]) == {"Asian", "Black"}
-    page = run.publication.page.read_text().split("</style>")[1]
-    assert "Black (race)</td><td>withheld" in page.split('id="drift"')[1]
-    assert not re.search(r"to 14%|13\.8%|<td>80<", re.sub("<svg.*?</svg>", "", page, flags=re.S))

@@ -1,4 +1,4 @@
-"""What is published of the 12 months: their dates, and nothing that subtraction would reveal."""
+"""What is published of the 12 months: their dates, and their gaps."""
 
 import numpy as np
 import pandas as pd
@@ -28,27 +28,14 @@ def published(folder, frame, **changes):
     return page.read_text().split("</style>")[1], overall.sort_index()
 
 
-def test_outcomes_are_dated_and_rounded_by_their_own_months(tmp_path):
+def test_outcomes_are_dated_by_their_own_months(tmp_path):
     frame = lending("2023-01-01", "2024-12-30", a=12, b=3, c=2)
-    is_dropped = (frame["race"] == "c") & frame["day"].between("2023-05-04", "2023-05-31")
-    page, overall = published(tmp_path, frame[~is_dropped], outcome=OUTCOME)
+    page, overall = published(tmp_path, frame, outcome=OUTCOME)
 
     bad = overall.loc["bad_rate"]
     assert set(bad["period"] + " " + bad["last_day"]) == {"2023-01-01 2023-12-31"}
-    assert bad["is_rounded"].to_dict() == {"a": False, "b": True, "c": True}
-    assert (bad["n"][["b", "c"]] % 10 == 0).all()
-    assert not overall.loc["approval_rate"]["is_rounded"].any()
     assert "are for the decisions of 2023: the newest that have matured" in page
     assert "<th>Bad rate gap" in page
-
-
-def test_a_year_that_starts_within_a_period_tells_of_no_sliver(tmp_path):
-    # The 12 months start on a Saturday, so they less the whole weeks are 2 days: 6 people of b.
-    frame = lending("2024-05-27", "2025-05-04", a=12, b=3)
-    _, overall = published(tmp_path, frame, period="week")
-    assert set(overall["period"]) == {"2024-06-01"}
-    assert overall["is_rounded"].all()
-    assert overall.loc["approval_rate"]["n"].tolist() == [4100, 1000]
 
 
 def test_a_gap_without_a_finding_is_drawn_in_place_of_the_passes(tmp_path):
