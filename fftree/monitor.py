@@ -7,9 +7,12 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Self
 
+import pandas as pd
+
 from fftree.config import MonitorConfig, load_config
 from fftree.drift import warm_up
 from fftree.errors import ConfigError
+from fftree.findings.acknowledgement import Disposition
 from fftree.jobs import Executor, run_locally
 from fftree.periods import Span
 from fftree.results.audit import AuditRun
@@ -169,12 +172,32 @@ class Monitor:
         with open_warehouse(self.config) as warehouse:
             return backfill(warehouse, span, executor, on_done)
 
-    def acknowledge(self, finding_id: str, by: str, note: str) -> None:
-        """Record who has seen an open finding. It lapses if the gap worsens."""
+    def acknowledge(
+        self,
+        finding_id: str,
+        by: str,
+        note: str,
+        *,
+        as_: Disposition | None = None,
+        until: date | None = None,
+        private_note: str = "",
+    ) -> None:
+        """Record who has seen an open finding, and whether it is justified or being remedied.
+
+        It lapses after `until`, or if the gap widens. `private_note` is never published.
+        """
         from fftree.steps.ledger import acknowledge
 
+        last_day = None if until is None else _day(until)
         with open_warehouse(self.config) as warehouse:
-            acknowledge(warehouse, finding_id, by, note)
+            acknowledge(warehouse, finding_id, by, note, as_, last_day, private_note)
+
+    def acknowledgements(self) -> pd.DataFrame:
+        """Every acknowledgement ever given, oldest first, with the private notes."""
+        from fftree.steps.ledger import acknowledgements
+
+        with open_warehouse(self.config) as warehouse:
+            return acknowledgements(warehouse)
 
     def _report(
         self,
@@ -208,5 +231,7 @@ def _day(day: date) -> date:
 def _span(first: date, last: date) -> Span:
     span = Span(_day(first), _day(last))
     if span.last < span.first:
-        raise ConfigError(f"{span.first} is after {span.last}. Give the earlier date first.")
+        raise ConfigError(
+            f"{span.first} is after {span.last}. Give the earlier date first.", is_public=True
+        )
     return span

@@ -211,12 +211,20 @@ def confirm(monitor: Path, snapshot: str) -> None:
 @click.argument("finding")
 @click.option("--note", required=True, help="What was found or decided. The report shows it.")
 @click.option("--by", metavar="NAME", help="Who acknowledges it. By default, your login name.")
-def acknowledge(monitor: Path, finding: str, note: str, by: str | None) -> None:
-    """Record that someone has seen an open finding.
+@click.option(
+    "--as",
+    "as_",
+    type=click.Choice(["justified", "remediating"]),
+    help="A justified finding stays open, but no longer makes the report need review.",
+)
+@_day_option("--until", help="The last day on which it stands. After it, the finding is overdue.")
+@click.option("--private-note", default="", help="Kept in the warehouse, and never published.")
+def acknowledge(monitor: Path, finding: str, note: str, by: str | None, **terms: Any) -> None:
+    """Record that a finding is seen, justified or being remedied.
 
-    FINDING is its id, as in findings.csv. The acknowledgement lapses if the gap worsens.
+    FINDING is its id, as in findings.csv. The acknowledgement lapses if the gap widens.
     """
-    _open(monitor).acknowledge(finding, getpass.getuser() if by is None else by, note)
+    _open(monitor).acknowledge(finding, getpass.getuser() if by is None else by, note, **terms)
     say(f"Acknowledged {finding}. The next run's report shows it.")
 
 

@@ -10,10 +10,13 @@ from itertools import count
 import pandas as pd
 
 from fftree.config.data import CROSS, UNKNOWN
+from fftree.findings.acknowledgement import Acknowledgement
 from fftree.findings.finding import Finding
 from fftree.metrics.registry import DECISIONS
+from fftree.periods import ONE_DAY
 from fftree.results.measurement import FINDINGS
 from fftree.results.schema import LABEL
+from fftree.scope import Scope
 
 _REMOVED = "Corrected data, a changed configuration or an upgrade removed the evidence."
 # Findings about the present moment, and why one is gone.
@@ -25,18 +28,6 @@ _PRESENT = {
 
 
 @dataclass(frozen=True)
-class Acknowledgement:
-    """`severity` is how bad the gap was at the time, in `metric`."""
-
-    by: str
-    at: str
-    note: str
-    metric: str
-    severity: float
-    lapsed_on: date | None = None
-
-
-@dataclass(frozen=True)
 class LedgerEntry:
     """A finding on record. `opened_in` names the run that recorded or reopened it."""
 
@@ -45,6 +36,7 @@ class LedgerEntry:
     reported_at: str = ""
     opened_in: str = ""
     acknowledgement: Acknowledgement | None = None
+    earlier: tuple[Acknowledgement, ...] = ()  # those that it replaced, oldest first
 
 
 @dataclass(frozen=True)
@@ -86,12 +78,29 @@ def reconcile(
     return entries
 
 
+def with_expiry(entry: LedgerEntry, today: date) -> LedgerEntry:
+    """An open finding's acknowledgement lapses by the calendar, whatever the data does."""
+    noted = entry.acknowledgement
+    if entry.finding.resolved_on or not noted or noted.lapsed_on:
+        return entry
+    if noted.until and noted.until < today:
+        return replace(entry, acknowledgement=replace(noted, lapsed_on=noted.until + ONE_DAY))
+    return entry
+
+
+def in_audit(entry: LedgerEntry, scope: Scope) -> LedgerEntry:
+    """An audit's finding is another than the nightly one, or another audit's, of the same name."""
+    filters = sorted((column, sorted(values)) for column, values in scope.where.items())
+    text = json.dumps([entry.id, *map(str, scope.span), filters])
+    return replace(entry, id="A" + hashlib.sha256(text.encode()).hexdigest()[:9])
+
+
 def findings_table(
     entries: Sequence[LedgerEntry], recording: Recording | None, references: Mapping[str, str]
 ) -> pd.DataFrame:
     lines = []
     for entry in sorted(entries, key=lambda each: _precedence(each.finding, references)):
-        noted = entry.acknowledgement
+        noted, is_gap = entry.acknowledgement, entry.finding.kind != "data"
         line = asdict(entry.finding) | {
             "id": entry.id,
             "reported_at": entry.reported_at,
@@ -99,7 +108,11 @@ def findings_table(
             "acknowledged_by": noted and noted.by,
             "acknowledged_at": noted and noted.at,
             "acknowledgement": noted and noted.note,
+            "acknowledged_as": noted and noted.disposition,
+            "acknowledged_until": noted and noted.until,
             "lapsed_on": noted and noted.lapsed_on,
+            "lapse_reason": noted and noted.lapse_reason(is_gap),
+            "acknowledgement_history": "\n".join(each.line(is_gap) for each in entry.earlier),
             "is_new": recording is not None and entry.opened_in == recording.name,
         }
         lines.append({name: _cell(line[name]) for name in FINDINGS})

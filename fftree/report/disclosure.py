@@ -20,6 +20,7 @@ from fftree.report.screening import (
     screen_metrics,
     with_blank_rows,
 )
+from fftree.results import book
 from fftree.results import explanation as explained
 from fftree.results.analysis import Analysis
 from fftree.results.audit import FILE_REVIEW_SIZES, SUBGROUPS
@@ -45,7 +46,7 @@ def disclose(config: MonitorConfig, analysis: Analysis) -> Analysis:
     if drift:
         drift = replace(drift, table=screen(DRIFT, drift.table))
     return Analysis(
-        measurement=_measurement(analysis.measurement, Registry(config)),
+        measurement=_measurement(analysis.measurement, Registry.of(config, analysis.measurement)),
         explanation=_explanation(explanation) if explanation else None,
         drift=drift,
         audit=audit,
@@ -61,6 +62,18 @@ def _measurement(given: Measurement, registry: Registry) -> Measurement:
         return with_blank_rows(shown, table, registry, nameable(table, given.overall))
 
     overall = whole_grid(OVERALL, given.overall)
+    scores, examination = given.scores, given.examination
+    if scores:
+        scores = book.Scores(
+            screen(book.SCORE_CUTOFFS, scores.cutoffs),
+            screen(book.SCORE_PERFORMANCE, scores.performance),
+            screen(book.CALIBRATION, scores.calibration),
+        )
+    if examination:
+        examination = book.Examination(
+            screen(book.REGRESSIONS, examination.regressions),
+            screen(book.COEFFICIENTS, examination.coefficients),
+        )
     return replace(
         given,
         metrics=whole_grid(METRICS, given.metrics),
@@ -70,6 +83,8 @@ def _measurement(given: Measurement, registry: Registry) -> Measurement:
         segments=screen_metrics(SEGMENTS, given.segments, registry),
         pooling=screen(POOLING, given.pooling),
         findings=_findings(given.findings, registry),
+        scores=scores,
+        examination=examination,
     )
 
 
@@ -96,6 +111,7 @@ def _explanation(given: Explanation) -> Explanation:
         causes=screen(explained.CAUSES, given.causes, finer=1),
         finding_causes=screen(explained.FINDING_CAUSES, given.finding_causes),
         comparison=_comparison(given.comparison) if given.comparison else None,
+        standing=screen(book.STANDING_GAPS, given.standing, finer=1),
         faithful=_tree(given.faithful),
         ranked_rules=screen(explained.RANKED_RULES, given.ranked_rules),
         fair=_tree(given.fair),

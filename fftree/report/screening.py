@@ -20,6 +20,7 @@ from fftree.results.schema import (
     ESTIMATE,
     FIGURE,
     FIGURES,
+    P_VALUE,
     PEOPLE,
     RATIO,
     SENTENCE,
@@ -29,6 +30,7 @@ from fftree.results.schema import (
 from fftree.stats.arrays import Flags, Floats, Indices
 
 _RATIO_DECIMALS = 2
+_SIGNIFICANT_DIGITS = {ESTIMATE: 2, P_VALUE: 1}
 _WHO = ["attribute", "group", "reference"]
 _WINDOW = ("segment_column", "segment", "period", "last_day", "is_partial")
 
@@ -74,8 +76,8 @@ def round_column(role: Role, column: ArrayLike, places: ArrayLike) -> Floats:
         return np.where(np.abs(values) < SMALL_CELL, np.nan, coarse(values))
     if role in COUNTS:
         return tens(values)
-    if role is ESTIMATE:
-        return rounded(values, 1 - magnitude(values))
+    if role in _SIGNIFICANT_DIGITS:
+        return rounded(values, _SIGNIFICANT_DIGITS[role] - 1 - magnitude(values))
     return rounded(values, np.minimum(places, _RATIO_DECIMALS) if role is RATIO else places)
 
 

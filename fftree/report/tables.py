@@ -27,6 +27,9 @@ def table_files(shown: Analysis) -> dict[str, bytes]:
     }
     if shown.explanation:  # an empty table would say that there are no causes
         tables["causes"] = shown.explanation.causes[_CAUSE_COLUMNS]
+        tables["standing"] = shown.explanation.standing
+    if measurement.scores:
+        tables["cutoffs"] = measurement.scores.cutoffs
     files = {}
     for name, frame in tables.items():
         files[f"{name}.csv"], files[f"{name}.parquet"] = to_csv(frame), _to_parquet(frame)

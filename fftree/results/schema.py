@@ -18,13 +18,17 @@ class Role(Enum):
     COUNT = auto()  # any other number of people: rounded, and left empty if it is small
     FIGURE = auto()  # a rate, a share or a gap in one: rounded to the row's decimals
     RATIO = auto()  # likewise, and to two at most, as sentences quote it
-    ESTIMATE = auto()  # in a unit of its own, such as a p-value or a slope: two significant digits
+    ESTIMATE = auto()  # in a unit of its own, such as a slope: two significant digits
+    P_VALUE = auto()  # one significant digit: any more would fingerprint the counts behind it
     SENTENCE = auto()  # words that quote the row's figures: withheld with them
 
 
-LABEL, SETTING, PEOPLE, BASELINE_PEOPLE, COVERED, COUNT, FIGURE, RATIO, ESTIMATE, SENTENCE = Role
+(
+    LABEL, SETTING, PEOPLE, BASELINE_PEOPLE, COVERED, COUNT,
+    FIGURE, RATIO, ESTIMATE, P_VALUE, SENTENCE,
+) = Role  # fmt: skip
 COUNTS = (PEOPLE, BASELINE_PEOPLE, COVERED, COUNT)
-FIGURES = (FIGURE, RATIO, ESTIMATE)
+FIGURES = (FIGURE, RATIO, ESTIMATE, P_VALUE)
 
 
 class Schema(dict[str, Role]):

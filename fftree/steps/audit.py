@@ -2,6 +2,7 @@
 
 import json
 
+from fftree.privacy import SMALL_CELL
 from fftree.report.atomic import write_file, write_folder
 from fftree.report.site import MANIFEST, seal
 from fftree.report.tables import to_csv
@@ -45,6 +46,11 @@ def unpublished_tables(analysis: Analysis) -> dict[str, bytes]:
     tables = {"subgroups.csv": analysis.audit.subgroups}
     if analysis.explanation and analysis.explanation.alternatives:
         tables["alternatives.csv"] = analysis.explanation.alternatives.frontier
+    if examination := analysis.measurement.examination:
+        # The coefficient of a category with a few people would give their decisions away.
+        terms = examination.coefficients
+        tables["regressions.csv"] = examination.regressions
+        tables["coefficients.csv"] = terms[~(terms["people"] < SMALL_CELL)]
     if analysis.pairs is not None and not analysis.pairs.empty:
         tables[_FILE_REVIEW] = analysis.pairs
     return {name: to_csv(table) for name, table in tables.items()}

@@ -1,5 +1,6 @@
 """Keeps the ledger: the findings on record, and who has seen them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, date, datetime
@@ -8,13 +9,15 @@ from difflib import get_close_matches
 import pandas as pd
 
 from fftree.errors import ConfigError
+from fftree.findings.acknowledgement import DISPOSITIONS, Acknowledgement
 from fftree.findings.finding import Finding
 from fftree.findings.ledger import (
-    Acknowledgement,
     LedgerEntry,
     Recording,
     findings_table,
+    in_audit,
     reconcile,
+    with_expiry,
 )
 from fftree.steps.context import RunContext
 from fftree.warehouse import Warehouse
@@ -27,15 +30,33 @@ def enter_findings(context: RunContext, found: Sequence[Finding]) -> pd.DataFram
     if scope.records:
         name = f"{scope.known_at} {scope.span.last} {date.today()}"
         recording = Recording(name, _clock(), scope.span.last)
-    entries = reconcile(found, [] if scope.is_audit else _read(context.warehouse), recording)
+    if scope.is_audit:
+        entries = [in_audit(entry, scope) for entry in reconcile(found, [], None)]
+    else:
+        entries = reconcile(found, _read(context.warehouse), recording)
+        entries = [with_expiry(entry, date.today()) for entry in entries]
     if recording:
         _write(context.warehouse, entries)
     return findings_table(entries, recording, context.history.references)
 
 
-def acknowledge(warehouse: Warehouse, finding_id: str, by: str, note: str) -> None:
+def acknowledge(
+    warehouse: Warehouse,
+    finding_id: str,
+    by: str,
+    note: str,
+    disposition: str | None,
+    until: date | None,
+    private_note: str,
+) -> None:
     if not by.strip():
         raise ConfigError("An acknowledgement needs the name of the person who gives it.")
+    if (disposition or "") not in DISPOSITIONS:
+        raise ConfigError(f'A finding can be "justified" or "remediating", not {disposition!r}.')
+    if disposition == "justified" and not note.strip():
+        raise ConfigError("A justification needs a note that gives the reason.")
+    if until and until < date.today():
+        raise ConfigError(f"{until} has passed. An acknowledgement can last until today or later.")
     ledger = {entry.id: entry.finding for entry in _read(warehouse)}
     if finding_id not in ledger:
         nearest = get_close_matches(finding_id, ledger, n=1)
@@ -46,18 +67,43 @@ def acknowledge(warehouse: Warehouse, finding_id: str, by: str, note: str) -> No
             f"Finding {finding_id} was resolved on {resolved_on}. Only an open one can be "
             "acknowledged: use an id from the latest report."
         )
-    tables.add_acknowledgement(warehouse, finding_id, by.strip(), _clock(), note)
+    tables.add_acknowledgement(
+        warehouse,
+        finding_id=finding_id,
+        acknowledged_by=by.strip(),
+        acknowledged_at=_clock(),
+        acknowledged_as=disposition or "",
+        until=until,
+        note=note,
+        private_note=private_note,
+    )
+
+
+def acknowledgements(warehouse: Warehouse) -> pd.DataFrame:
+    columns = ["finding_id", "acknowledged_by", "acknowledged_at", "acknowledged_as", "until"]
+    columns += ["note", "private_note", "lapsed_on"]
+    return pd.DataFrame(tables.read_acknowledgements(warehouse), columns=columns)
 
 
 def _read(warehouse: Warehouse) -> list[LedgerEntry]:
-    noted = tables.read_acknowledgements(warehouse)
+    noted = defaultdict(list)
+    for line in tables.read_acknowledgements(warehouse):
+        noted[line["finding_id"]].append(
+            Acknowledgement(
+                by=line["acknowledged_by"],
+                at=line["acknowledged_at"],
+                disposition=line["acknowledged_as"],
+                **{key: line[key] for key in ("note", "metric", "severity", "lapsed_on", "until")},
+            )
+        )
     entries = []
     for line in tables.read_findings(warehouse):
         key, reported_at, opened_in = (
             line.pop(name) for name in ("id", "reported_at", "opened_in")
         )
-        acknowledgement = Acknowledgement(*noted[key].values()) if key in noted else None
-        entries.append(LedgerEntry(key, Finding(**line), reported_at, opened_in, acknowledgement))
+        newest = noted[key].pop() if noted[key] else None
+        finding = Finding(**line)
+        entries.append(LedgerEntry(key, finding, reported_at, opened_in, newest, tuple(noted[key])))
     return entries
 
 

@@ -15,10 +15,9 @@ def read_findings(database: Database) -> list[Line]:
     return _lines(database.run("findings/read"))
 
 
-def read_acknowledgements(database: Database) -> dict[str, Line]:
-    """The newest of each finding, by its id."""
-    lines = _lines(database.run("findings/latest_acknowledgements"))
-    return {line.pop("finding_id"): line for line in lines}
+def read_acknowledgements(database: Database) -> list[Line]:
+    """Oldest first, with their private notes."""
+    return _lines(database.run("findings/acknowledgements"))
 
 
 def write_findings(database: Database, lines: Sequence[Line], lapsed: Mapping[str, date]) -> None:
@@ -32,8 +31,7 @@ def write_findings(database: Database, lines: Sequence[Line], lapsed: Mapping[st
             database.run("findings/lapse", {"finding_id": finding_id, "lapsed_on": day})
 
 
-def add_acknowledgement(database: Database, finding_id: str, by: str, at: str, note: str) -> None:
-    fields = {"finding_id": finding_id, "acknowledged_by": by, "acknowledged_at": at, "note": note}
+def add_acknowledgement(database: Database, **fields: object) -> None:
     database.run("findings/acknowledge", fields)
 
 

@@ -6,7 +6,10 @@ select
     findings.severity,
     $acknowledged_by as acknowledged_by,
     $acknowledged_at as acknowledged_at,
+    $acknowledged_as as acknowledged_as,
+    $until::date as until,
     $note as note,
+    $private_note as private_note,
     (select coalesce(max(earlier.position), 0) + 1 from acknowledgements as earlier) as position
 from findings
 where findings.id = $finding_id;

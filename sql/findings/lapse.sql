@@ -1,3 +1,6 @@
--- Ends the standing acknowledgements of a finding whose gap has worsened.
+-- Ends a finding's newest acknowledgement.
 update acknowledgements set lapsed_on = $lapsed_on
-where finding_id = $finding_id and lapsed_on is null;
+where position = (
+    select max(given.position) from acknowledgements as given
+    where given.finding_id = $finding_id
+);

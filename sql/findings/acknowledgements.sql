@@ -1,11 +1,14 @@
--- One row per acknowledged finding: its newest acknowledgement.
+-- One row per acknowledgement ever given, oldest first.
 select
     finding_id,
     acknowledged_by,
     acknowledged_at,
+    acknowledged_as,
+    until,
     note,
+    private_note,
     metric,
     severity,
     lapsed_on
 from acknowledgements
-qualify position = max(position) over (partition by finding_id);
+order by position;
