@@ -61,6 +61,10 @@ class Rows:
         """1 where the model recommended approval, 0 where denial; NaN where it said nothing."""
         return self.frame["model:recommended"].to_numpy(np.float64)
 
+    @property
+    def version(self) -> "pd.Series[str]":
+        return self.frame["model:version"]
+
     def measure(self, name: str) -> NDArray[np.float64]:
         """1 and 0 for a yes or no. The part "measures" brings their own controls too."""
         return self.frame[f"measures:{name}"].to_numpy(np.float64)

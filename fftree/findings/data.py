@@ -33,7 +33,8 @@ def data_findings(
     for column in columns:
         if column.name in config.columns.optional and (column.empty == column.rows).all():
             continue
-        # One lender's file rightly has one value in a column of lenders.
-        should_vary = is_whole and column.name not in config.columns.segments
+        # One lender's file rightly has one lender in it, and no reverse mortgage.
+        may_be_constant = *config.columns.segments, *config.columns.optional
+        should_vary = is_whole and column.name not in may_be_constant
         signals += column_signals(index, column, should_vary, alarms)
     return events(index, signals)

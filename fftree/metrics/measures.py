@@ -13,7 +13,7 @@ from fftree.metrics.definition import Disparity, GroupMean, Restatement, Track, 
 from fftree.metrics.estimators import GroupPair
 from fftree.rows import Rows
 from fftree.stats.arrays import Flags, Floats
-from fftree.wording import capitalised
+from fftree.wording import capitalised, feature_name
 
 _TOPIC = "Price and other measures"
 _SHARE_THRESHOLD = 0.05  # as for the share left out
@@ -58,13 +58,14 @@ def _gaps(
         return _PRICE_NAMES[kind] if name == PRICE and is_built_in else f"{kind}:{name}"
 
     is_built_in = bool(config.columns.price) or not is_configured
-    limits, words = config.thresholds, name.replace("_", " ")
+    limits, words = config.thresholds, feature_name(name)
     mean = _mean(named("mean"), name, measure, is_configured)
     cases = "loans" if measure.among == "approved" else "applications"
     affected = f"a difference of about {{}} {cases}" if measure.yes else f"on about {{}} {cases}"
     track = Track(name if name == PRICE else f"measure:{name}", affected, _TOPIC)
     subject = "the share with" if measure.yes else "the average"
-    sentence = f"{subject} {literal(words)} was {{value}} {{way}} for {{who}} than for {{whom}}"
+    noun = feature_name(config.columns.price or name) if name == PRICE else words
+    sentence = f"{subject} {literal(noun)} was {{value}} {{way}} for {{who}} than for {{whom}}"
 
     for is_adjusted in (False, True):
         prefix = "adjusted_" * is_adjusted
@@ -136,7 +137,7 @@ def _mean(metric: str, name: str, measure: Measure, is_configured: bool) -> Grou
         is_among = {"approved": approved, "denied": ~approved, "decided": True}[measure.among]
         return np.isfinite(values) & is_among, values
 
-    words, among = name.replace("_", " "), f"{measure.among} applications"
+    words, among = feature_name(name), f"{measure.among} applications"
     return GroupMean(
         name=metric,
         label=f"Share with {words}" if measure.yes else f"Mean {words}",

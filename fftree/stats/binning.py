@@ -4,7 +4,7 @@ Numbers are cut at quantiles, and a value that fills several gets a bin to itsel
 histogram method of gradient boosting. Categories that few people hold share one bin.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -98,6 +98,15 @@ class BinnedColumn:
         edges[: len(starts)] = np.r_[-np.inf, starts[1:]]
         return cls(name, is_group, values, bins, edges, None, typical)
 
+    def applied(self, series: "pd.Series[Any]") -> Self:
+        """Other rows, in these bins."""
+        if self.categories is not None:
+            bins = bin_categories(series, pd.Index(self.categories), MISSING_BIN)
+            return replace(self, values=self.typical[bins], bins=bins)
+        values = series.to_numpy(np.float64)
+        edges = self.edges[np.isfinite(self.edges)]
+        return replace(self, values=values, bins=bin_numbers(values, edges, MISSING_BIN))
+
 
 class BinnedTable:
     """The features, then any columns that say which group a row is in."""
@@ -113,8 +122,24 @@ class BinnedTable:
             ]
         self.values = [column.values for column in self.columns]
         self.is_numeric = np.array([column.categories is None for column in self.columns])
-        self._bins = np.array([column.bins for column in self.columns]).T
-        self._cells = self._one_hot(self._bins)
+
+    def applied(self, features: pd.DataFrame, groups: pd.DataFrame) -> Self:
+        """Other rows with the same columns, in these bins."""
+        table, given = object.__new__(type(self)), (*features.items(), *groups.items())
+        table.rows, table.is_numeric = len(features), self.is_numeric
+        table.columns = [
+            column.applied(values) for column, (_, values) in zip(self.columns, given, strict=True)
+        ]
+        table.values = [column.values for column in table.columns]
+        return table
+
+    @cached_property
+    def _bins(self) -> NDArray[np.integer]:
+        return np.array([column.bins for column in self.columns]).T
+
+    @cached_property
+    def _cells(self) -> Any:
+        return self._one_hot(self._bins)
 
     @cached_property
     def counts(self) -> Floats:

@@ -89,16 +89,21 @@ def in_own_units(terms: Sequence[Term], fit: Fit) -> Fit:
 
 
 def fit_logistic(
-    design: Design, target: Floats, ridge: Floats, start: Floats | None = None, rough: bool = False
+    design: Design,
+    target: Floats,
+    ridge: Floats,
+    start: Floats | None = None,
+    rough: bool = False,
+    offset: Floats | None = None,
 ) -> Fit:
     """`ridge` is λ: the precision of a normal prior on each coefficient."""
-    if start is None and len(target) > 3 * _WARM_UP_ROWS:
+    if start is None and offset is None and len(target) > 3 * _WARM_UP_ROWS:
         # Rows come in random order, so the first few bring the fit close at little cost.
         some = slice(_WARM_UP_ROWS)
         start = fit_logistic(design[:, some], target[some], ridge + 0.1).coefficients
     coefficients = np.zeros(len(design)) if start is None else start
     tolerance, most_steps = _ROUGH if rough else _EXACT
-    logit = predict(design, coefficients)
+    logit = predict(design, coefficients) + (0 if offset is None else offset)
     chance = expit(logit)
     for _ in range(most_steps):
         gradient, hessian = -ridge * coefficients, np.diag(ridge)

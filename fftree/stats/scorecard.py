@@ -57,11 +57,17 @@ class Slope:
 Term = Slope | Box
 
 
+def slopes_of(table: BinnedTable) -> list[Slope]:
+    """One for each number that has more than two values."""
+    has_many = table.is_numeric & ((table.counts[:, :-1] > 0).sum(axis=1) > 2)
+    return [Slope.of(table, column) for column in np.flatnonzero(has_many).tolist()]
+
+
 def columns_of(term: Term) -> list[int]:
     return [term.column] if isinstance(term, Slope) else [cut.column for cut in term]
 
 
-def _values(term: Term, values: Sequence[Floats]) -> Floats | Flags:
+def term_values(term: Term, values: Sequence[Floats]) -> Floats | Flags:
     return term.values(values) if isinstance(term, Slope) else covered(term, values)
 
 
@@ -77,7 +83,7 @@ class Scorecard:
         """For columns of any shapes that broadcast."""
         total = np.float64(self.intercept) + np.zeros(1)
         for term, weight in sorted(self.terms.items(), key=lambda item: _size(item[0], values)):
-            total = total + weight * _values(term, values)
+            total = total + weight * term_values(term, values)
         return total
 
     def rate(self, values: Sequence[Floats]) -> Floats:
@@ -88,7 +94,7 @@ class Scorecard:
         terms, intercept = {}, self.intercept
         for term, weight in self.terms.items():
             if any(table.columns[column].is_group for column in columns_of(term)):
-                intercept += weight * float(_values(term, table.values).mean())
+                intercept += weight * float(term_values(term, table.values).mean())
             else:
                 terms[term] = weight
         return type(self)(intercept, terms, self.logits, self.rates, self.fitted)
@@ -111,7 +117,7 @@ def fit_scorecard(table: BinnedTable, is_yes: Flags, rounds: int = _ROUNDS) -> S
             break
         tried.update(new)
         terms += new
-        design = np.vstack([design, *(_values(term, table.values) for term in new)])
+        design = np.vstack([design, *(term_values(term, table.values) for term in new)])
         weights, evidence = _logistic(design, y, np.r_[weights, np.zeros(len(new))])
         is_kept = np.r_[True, evidence[1:] >= _KEPT_ABOVE]
         if not is_kept.all():

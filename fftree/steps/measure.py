@@ -156,6 +156,7 @@ def _without_artefacts(history: History, found: list[Finding]) -> list[Finding]:
     for fault in found:
         span = Span(fault.since, history.as_of)
         is_open = fault.metric == "approval_share" and not fault.resolved_on
+        is_open &= fault.since > history.span.first  # A feed of loans alone has not changed.
         if is_open and not all(history.count(span, [kind]) for kind in ("approved", "denied")):
             return [each for each in found if each.kind != "change" or each.first_seen < span.first]
     return found

@@ -165,7 +165,8 @@ class Reader:
         if "groups" in parts:
             names += [*config.attribute_columns.values(), *config.probability_columns]
         if "model" in parts:
-            names += filter(None, [config.model.score, config.model.recommendation])
+            model = config.model
+            names += filter(None, [model.score, model.recommendation, model.version])
         if "measures" in parts:
             names += [each.stored_column for each in config.all_measures.values()]
         fixed = ["outcome", "reported_on"] if "outcome" in parts and config.outcome else []
@@ -195,6 +196,8 @@ class Reader:
             frame["outcome"] = self._outcomes(table, days, is_approved)
         if "model" in parts and (score := config.model.score):
             frame["model:score"] = catalog.numbers(table, score)
+        if "model" in parts and (version := config.model.version):
+            frame["model:version"] = catalog.labels(table, version)
         if "model" in parts and (recommendation := config.model.recommendation):
             frame["model:recommended"] = catalog.flags(table, recommendation, config.model.approve)
         for name, measure in config.all_measures.items() if "measures" in parts else ():

@@ -1,0 +1,61 @@
+"""The lender's score as a function of the other columns: a slope for each, and a step for each bin.
+
+Slopes are fitted by least squares, and steps to what they leave by backfitting. A column's k steps
+are shrunk by James and Stein's factor 1 − k/χ², so one that only follows noise gets none.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from fftree.stats.arrays import Floats
+from fftree.stats.binning import BINS, BinnedTable
+from fftree.stats.scorecard import Slope, slopes_of
+
+_ROUNDS = 3  # of backfitting: the slopes have taken most of what columns share
+
+
+@dataclass(frozen=True)
+class ScoreModel:
+    intercept: float
+    slopes: dict[Slope, float]
+    steps: Floats  # by column and bin
+    error: float  # the spread of new rows about it
+
+    def predict(self, table: BinnedTable) -> Floats:
+        """`table` has the bins of the one that it was fitted to."""
+        total = np.full(table.rows, self.intercept)
+        for slope, weight in self.slopes.items():
+            total += weight * slope.values(table.values)
+        for place in np.flatnonzero(self.steps.any(axis=1)):
+            total += self.steps[place, table.columns[place].bins]
+        return total
+
+
+def fit_score_model(
+    table: BinnedTable, scores: Floats, skipped: Collection[int] = ()
+) -> ScoreModel:
+    """Rows without a score are left out, and so are the `skipped` columns, such as its own."""
+    is_scored = np.isfinite(scores)
+    slopes = [each for each in slopes_of(table) if each.column not in skipped]
+    design = np.array([np.ones(table.rows), *(each.values(table.values) for each in slopes)])
+    design, scores = design[:, is_scored], scores[is_scored]
+    weights = np.linalg.lstsq(design @ design.T, design @ scores, rcond=1e-9)[0]
+    residuals, steps = scores - weights @ design, np.zeros((len(table.columns), BINS))
+    freedom = np.zeros(len(steps))
+    for place in [at for at in range(len(steps)) if at not in skipped] * _ROUNDS:
+        bins = table.columns[place].bins[is_scored]
+        residuals += steps[place, bins]
+        counts = np.bincount(bins, minlength=BINS)
+        means, filled = (
+            np.bincount(bins, residuals, BINS) / np.maximum(counts, 1),
+            (counts > 0).sum(),
+        )
+        kept = max(1 - filled * residuals.var() / (counts @ means**2 + 1e-300), 0)
+        steps[place], freedom[place] = kept * means, kept * filled
+        residuals -= steps[place, bins]
+    # Generalised cross-validation (Craven and Wahba, 1979).
+    unspent = max(1 - (len(design) + freedom.sum()) / len(scores), 0.1)
+    named = dict(zip(slopes, weights[1:].tolist(), strict=True))
+    return ScoreModel(float(weights[0]), named, steps, float(residuals.std() / unspent))
