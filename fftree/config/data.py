@@ -2,9 +2,10 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from itertools import combinations, pairwise
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
@@ -14,6 +15,9 @@ from fftree.config.section import Name, Section
 
 __all__ = [
     "CROSS",
+    "MATCHES",
+    "RACES",
+    "SEXES",
     "UNKNOWN",
     "Code",
     "Columns",
@@ -26,6 +30,10 @@ __all__ = [
 
 UNKNOWN = "Unknown"
 CROSS = " × "  # joins the parts of an intersection's label; with an unknown part it is UNKNOWN
+# The groups that are estimated, and how far a row was found in the tables. The orders are stored.
+RACES = ("White", "Black", "Hispanic", "Asian", "Native", "Multiple")
+SEXES = ("Female", "Male")
+MATCHES = ("matched", "without_first_name", "no_name", "no_area")
 
 
 def _known_zone(name: str) -> str:
@@ -221,8 +229,15 @@ class Outcome(Section):
         return self
 
 
+def _derived_column(inputs: Sequence[str], is_estimated: bool) -> str:
+    return f"{', '.join(inputs)} (as {'groups' if is_estimated else 'age'})"
+
+
 class Sensitive(Section):
-    """An attribute: one column, a crossing of other attributes, or a probability per group."""
+    """An attribute: one column, a crossing of other attributes, or a probability per group.
+
+    An estimated one has `probabilities` too: each group's is in the one `derived_column`.
+    """
 
     column: Name | None = None
     reference: Code  # an intersection's defaults to its parts' references
@@ -231,6 +246,46 @@ class Sensitive(Section):
     groups: dict[Name, tuple[Code, ...]] = Field(default_factory=dict)  # a label for some codes
     intersection: tuple[Name, ...] = ()
     probabilities: dict[Name, Name] = Field(default_factory=dict)
+    surname: Name | None = None
+    zip: Name | None = None
+    first_name: Name | None = None
+    birth_date: Name | None = None
+
+    @property
+    def personal_columns(self) -> tuple[str, ...]:
+        """Those that it is worked out from, which are never stored."""
+        return tuple(filter(None, (self.surname, self.zip, self.first_name, self.birth_date)))
+
+    @property
+    def is_estimated(self) -> bool:
+        return bool(self.surname or self.first_name)
+
+    @property
+    def method(self) -> str:
+        """How it is estimated."""
+        return ("BIFSG" if self.first_name else "BISG") if self.surname else "first name"
+
+    @property
+    def derived_column(self) -> str:
+        """The name of what is stored in place of the personal columns."""
+        return _derived_column(self.personal_columns, self.is_estimated)
+
+    @property
+    def match_column(self) -> str:
+        """Holds each row's position in MATCHES."""
+        return f"{self.derived_column} (match)"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_estimated_groups(cls, table: Any) -> Any:
+        if not isinstance(table, dict) or not (table.get("surname") or table.get("first_name")):
+            return table
+        inputs = [str(table[key]) for key in ("surname", "zip", "first_name") if table.get(key)]
+        groups = RACES if table.get("surname") else SEXES
+        estimated = dict.fromkeys(groups, _derived_column(inputs, is_estimated=True))
+        if table.get("probabilities", estimated) != estimated:
+            raise ValueError("use either probabilities or names")
+        return {**table, "probabilities": estimated}
 
     @property
     def band_labels(self) -> list[str]:
@@ -244,7 +299,15 @@ class Sensitive(Section):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        if bool(self.surname) != bool(self.zip):
+            raise ValueError("race is estimated from surname and zip together. Give both")
+        if self.birth_date and (self.column or self.is_estimated):
+            raise ValueError("birth_date takes the place of a column or names. Keep one of them")
+        if self.birth_date and not self.bands:
+            raise ValueError("birth_date needs bands, as in bands = [25, 62]")
         has_column = bool(self.column or self.bands or self.groups or self.unknown)
+        if has_column and self.is_estimated:
+            raise ValueError("names take the place of column, bands, groups and unknown")
         if has_column + bool(self.intersection) + bool(self.probabilities) > 1:
             raise ValueError("use only one of a column, intersection and probabilities")
         if self.bands and self.groups:

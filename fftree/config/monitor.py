@@ -81,13 +81,28 @@ class MonitorConfig(Section):
     def derived_columns(self) -> dict[str, tuple[str, ...]]:
         """The columns that loading works out, each with the snapshot's columns that it needs."""
         measures = self.measures.values()
-        return {each.stored_column: (each.days_from,) for each in measures if each.days_from}
+        found: dict[str, tuple[str, ...]] = {
+            each.stored_column: (each.days_from,) for each in measures if each.days_from
+        }
+        for each in self.sensitive.values():
+            if each.personal_columns:
+                found[each.derived_column] = each.personal_columns
+            if each.is_estimated:
+                found[each.match_column] = each.personal_columns
+        return found
+
+    @property
+    def match_columns(self) -> dict[str, str]:
+        """For each estimated attribute, the column that says how its rows were matched."""
+        return {
+            name: each.match_column for name, each in self.sensitive.items() if each.is_estimated
+        }
 
     @property
     def attribute_columns(self) -> dict[str, str]:
         """The column of each attribute that has one of its own."""
         return {
-            name: attribute.column or name
+            name: attribute.derived_column if attribute.birth_date else attribute.column or name
             for name, attribute in self.sensitive.items()
             if not attribute.intersection and not attribute.probabilities
         }

@@ -117,6 +117,7 @@ def conflicts(parts: Mapping[str, Any]) -> list[str]:
     if columns := parts.get("columns"):
         barred = _barred(columns, parts)
         problems += _column_conflicts(columns, barred)
+        problems += _personal_conflicts(columns, parts)
         problems += _measure_conflicts(parts.get("measures", {}), columns, barred)
         if adjustment := parts.get("adjustment"):
             problems += _adjustment_conflicts(adjustment, columns, parts.get("measures", {}))
@@ -153,7 +154,9 @@ def _attribute_conflicts(sensitive: Mapping[str, Sensitive]) -> Iterator[str]:
 
 def _barred(columns: Columns, parts: Mapping[str, Any]) -> dict[str, str]:
     """What each column is that can be no feature or control, by its key."""
-    roles = [(column, "a reason for denial") for column in columns.reasons]
+    roles: list[tuple[str | None, str]] = [
+        (each, "a reason for denial") for each in columns.reasons
+    ]
     for name, measure in parts.get("measures", {}).items():
         if name != PRICE and not measure.days_from:
             roles.append((measure.column or name, f"{_MEASURED} measures.{name}"))
@@ -161,13 +164,42 @@ def _barred(columns: Columns, parts: Mapping[str, Any]) -> dict[str, str]:
     roles.append((parts.get("model", Model()).recommendation, "the model's recommendation"))
     for name, attribute in parts.get("sensitive", {}).items():
         own = [] if attribute.intersection else [attribute.column or name]
-        for column in list(attribute.probabilities.values()) or own:
+        for column in attribute.personal_columns or list(attribute.probabilities.values()) or own:
             roles.append((column, f"the column of sensitive.{name}"))
     for key in ("decision", "outcome"):
         if table := parts.get(key):
             roles.append((table.column, f"the {key}"))
     roles.append((columns.id, "the id"))
     return {column_key(column): role for column, role in roles if column}
+
+
+def _personal_conflicts(columns: Columns, parts: Mapping[str, Any]) -> Iterator[str]:
+    """Features and controls are refused as for any attribute. These are the other stored ones."""
+    sensitive, model = parts.get("sensitive", {}), parts.get("model", Model())
+    keys = ("id", "date", "updated_at", "price", "segments", "keep", "reasons")
+    uses = {f"columns.{key}": getattr(columns, key) for key in keys}
+    uses |= {f"model.{key}": getattr(model, key) for key in ("score", "version", "recommendation")}
+    uses |= {
+        f"{key}.column": parts[key].column for key in ("decision", "outcome") if parts.get(key)
+    }
+    for name, measure in parts.get("measures", {}).items():
+        uses[f"measures.{name}"] = measure.days_from or measure.column or name
+    for name, attribute in sensitive.items():
+        if not attribute.personal_columns and not attribute.intersection:
+            own = tuple(attribute.probabilities.values())
+            uses[f"sensitive.{name}"] = own or attribute.column or name
+    personal = {
+        column_key(column): name
+        for name, attribute in sensitive.items()
+        for column in attribute.personal_columns
+    }
+    for key, used in uses.items():
+        for column in (used,) if isinstance(used, str) else used or ():
+            if name := personal.get(column_key(column)):
+                yield (
+                    f"{key}: this would store {column!r}, which is read only to work out "
+                    f"sensitive.{name}. Remove it here."
+                )
 
 
 def _measure_conflicts(

@@ -73,19 +73,24 @@ def _readings(column: SampledColumn, codes: Codes) -> list[Decisions]:
 def credit_leaning(amounts: Mapping[str, pd.Series], is_side: NDArray[np.bool_]) -> int:
     """1 if credit scores and incomes are clearly higher on this side, -1 if lower, else 0.
 
-    Each is put to the Wilcoxon rank-sum test, and those that are clear must agree.
+    Those that are clear must agree.
     """
     signs = set()
     for name, values in amounts.items():
         # A score on another scale than the bureaus' 300 to 900 may count risk.
         is_score = mentions(name, "score|fico") and 500 < values.median() < 850
         if is_score or says_only(name, "income", "annual|monthly|applicant|gross"):
-            ranks = values.rank()
-            total, inside = ranks.count(), ranks[is_side].count()
-            excess = ranks[is_side].sum() - inside * (total + 1) / 2
-            if excess**2 > _CLEAR_Z**2 * inside * (total - inside) * (total + 1) / 12:
-                signs.add(int(np.sign(excess)))
+            signs.add(rank_leaning(values, is_side))
     return sum(signs)
+
+
+def rank_leaning(values: pd.Series, is_side: NDArray[np.bool_]) -> int:
+    """1 if the values are clearly higher on this side, -1 if lower, else 0 (Wilcoxon rank sum)."""
+    ranks = values.rank()
+    total, inside = ranks.count(), ranks[is_side].count()
+    excess = ranks[is_side].sum() - inside * (total + 1) / 2
+    is_clear = excess**2 > _CLEAR_Z**2 * inside * (total - inside) * (total + 1) / 12
+    return int(np.sign(excess)) if is_clear else 0
 
 
 def _leaning(columns: Sequence[SampledColumn], is_side: NDArray[np.bool_]) -> int:
@@ -129,10 +134,10 @@ def _is_two_sided(codes: Codes) -> bool:
 
 def _is_named_for_it(column: SampledColumn) -> bool:
     is_answer = column.is_yes_no and mentions(column.name, f"decision|{APPROVAL}|{DENIAL}")
-    return bool(is_answer) or _has_plain_name(column)
+    return bool(is_answer) or has_plain_name(column)
 
 
-def _has_plain_name(column: SampledColumn) -> bool:
+def has_plain_name(column: SampledColumn) -> bool:
     return says_only(column.name, f"{APPROVAL}|{DENIAL}|{_DECIDING}|{_RESULT}", _FILLER)
 
 
@@ -141,7 +146,7 @@ def _certain(
 ) -> SampledColumn | None:
     """A plainly named column that has approvals and denials, if no likely one tells otherwise."""
     for column in sorted(likely, key=lambda c: c.is_numeric):
-        if _has_plain_name(column) and _is_two_sided(coded[column]):
+        if has_plain_name(column) and _is_two_sided(coded[column]):
             approved, denied = _readings(column, coded[column])[0]
             if all(set(c.labels[approved]).isdisjoint(c.labels[denied]) for c in likely):
                 return column

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from fftree.config.loading import FILL_IN, presets
-from fftree.draft import groups, keys
-from fftree.draft.decision import settle_decision
+from fftree.draft import book, groups, keys, personal
+from fftree.draft.decision import has_plain_name, settle_decision
 from fftree.draft.features import settle_features
 from fftree.draft.layouts import sample
 from fftree.draft.questions import Draft, ask_at_terminal, printable
@@ -71,14 +71,24 @@ def _name_the_source(draft: Draft, snapshot: Path, output: Path) -> None:
 def _settle(draft: Draft, columns: list[SampledColumn]) -> None:
     draft.set((), {"period": "month"})
     draft.comments["period",].append("day, week, month, quarter or year")
-    deciding = settle_decision(draft, [c for c in columns if not groups.may_hold_a_group(c)])
+    private = list(filter(personal.is_personal, columns))
+    columns = [column for column in columns if column not in private]
+    candidates = [column for column in columns if not groups.may_hold_a_group(column)]
+    if any(map(has_plain_name, candidates)):
+        candidates = [column for column in candidates if not book.is_mere_advice(column)]
+    deciding = settle_decision(draft, candidates)
     readings = [reading for each in deciding.values() for reading in each]
     rest = [column for column in columns if column not in deciding]
     keys.settle_id(draft, rest)
     keys.settle_date(draft, rest, [side for reading in readings for side in reading])
     attributes = list(groups.settle_groups(draft, rest).values())
+    personal.settle_estimates(draft, private)
     if not any(key[0] == "sensitive" for key in draft.settings):
         attributes = groups.ask_for_an_attribute(draft, rest)
     used = [draft.settings.get(("columns", key)) for key in ("id", "date", "updated_at")]
     rest = [column for column in rest if column not in attributes and column.name not in used]
-    settle_features(draft, rest, readings, attributes)
+    recorded = book.settle_book(draft, rest, readings)
+    settle_features(draft, [c for c in rest if c not in recorded], readings, attributes)
+    if private:
+        names = ", ".join(column.name for column in private)
+        draft.comments["columns", "features"].append(f"Left out (may identify people): {names}.")

@@ -18,8 +18,8 @@ _MOST_FEATURES = 30
 _TESTED_ROWS = 10_000
 # For what the data cannot show: an export may fill in a price or an outcome on every row.
 _BY_NAME = {
-    "may identify people": "name|surname|address|street|email|phone|ssn|iban|birth|dob",
-    "may stand in for a group": "minority|zip|zipcode|postcode|postal|tract|county|msa|msamd",
+    "may identify people": "name|address|street|email|phone|ssn|iban",
+    "may stand in for a group": "minority|tract|county|msa|msamd",
     "may be known only after the decision": (
         rf"{APPROVAL}|{DENIAL}|decision|action|recommend\w*|reasons?|apr|(?:interest|int|note) rate"
         "|spread|price|purchaser|hoepa|default|defaulted|charged|outcome|target|label"
@@ -112,7 +112,7 @@ def _is_opaque(column: SampledColumn) -> bool:
 def _needs_asking(draft: Draft, columns: Sequence[SampledColumn]) -> bool:
     """Leaving them out is safe, unless one marks a race or a sex that would go unmonitored."""
     has_both = all(
-        (*table, "column") in draft.settings and (*table, "groups") not in draft.settings
+        (*table, "reference") in draft.settings and (*table, "groups") not in draft.settings
         for table in (("sensitive", "race"), ("sensitive", "sex"))
     )
     # Such a flag has a name of one word, as `afam` has and `has_cosigner` has not.

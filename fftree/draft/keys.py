@@ -11,10 +11,11 @@ from fftree.draft.sample import SampledColumn, mentions, says_only, words
 
 ID = "id|uli|uuid|nr|no|num|number|ref|reference|key"
 _TIME = "date|dt|d|day|time|datetime|timestamp|at|on|month|year"
+_APPLIED = "application|applied|app|submitted|submission|received"
 # What the date may be the date of, the best first.
 _EVENTS = (
     "decision|decided|action",
-    "application|applied|app|submitted|submission|received|created|issued?|activity|as of",
+    f"{_APPLIED}|created|issued?|activity|as of",
     "date|timestamp|datetime",
 )
 _FILLER = f"{_TIME}|loan|hmda|taken|final|of"
@@ -24,7 +25,7 @@ _FORMATS = ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d")
 
 def holds_dates(column: SampledColumn) -> bool:
     """Many plain numbers would read as years or as a spreadsheet's days, so they need a name."""
-    if column.is_numeric and not mentions(column.name, f"{_TIME}|decided|dob"):
+    if column.is_numeric and not mentions(column.name, f"{_TIME}|decided"):
         return False
     is_called_one = mentions(column.name, "date|timestamp") and len(column.values) > 0
     return column.days is not None or bool(is_called_one and len(column.values[0]) > 4)
@@ -34,7 +35,7 @@ def settle_date(
     draft: Draft, columns: Sequence[SampledColumn], sides: Sequence[NDArray[np.bool_]]
 ) -> None:
     """A date must be there on each of the `sides`, the approvals and the denials."""
-    dated = [c for c in columns if holds_dates(c) and not mentions(c.name, "birth|dob")]
+    dated = [c for c in columns if holds_dates(c)]
     usable = [c for c in dated if all(c.is_filled[side].mean() >= _FILLED for side in sides)]
     column = _certain_date(usable)
     if dated and not column:
@@ -53,6 +54,15 @@ def settle_date(
         _ask_format(draft, column)
     elif _holds_years(column):
         draft.set((), {"period": "year"})
+
+
+def start_date(draft: Draft, columns: Sequence[SampledColumn]) -> SampledColumn | None:
+    """The one column of days of application, if the draft's date is that of the decision."""
+    if not mentions(draft.settings.get(("columns", "date"), ""), _EVENTS[0]):
+        return None
+    named = [c for c in columns if says_only(c.name, _APPLIED, _FILLER) and holds_dates(c)]
+    is_clear = len(named) == 1 and named[0].days is not None and len(named[0].days)
+    return named[0] if is_clear and not _holds_years(named[0]) else None
 
 
 def _certain_date(columns: Sequence[SampledColumn]) -> SampledColumn | None:

@@ -45,10 +45,15 @@ class Draft:
         return answer
 
     def ask_column(
-        self, key: Key, text: str, columns: Sequence[SampledColumn], or_else: str = ""
+        self,
+        key: Key,
+        text: str,
+        columns: Sequence[SampledColumn],
+        or_else: str = "",
+        is_quoted: bool = True,
     ) -> SampledColumn | None:
         """`or_else` says what to do in the file if no candidate fits, and allows that answer."""
-        shown = [column.shown for column in columns]
+        shown = [column.shown if is_quoted else column.name for column in columns]
         answer = self.ask(key, Question(text, shown, allows_none=bool(or_else)))
         if answer is None and or_else:
             self.comments[key].append(or_else)

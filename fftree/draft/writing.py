@@ -7,7 +7,7 @@ import tomli_w
 from fftree.draft.questions import Draft, printable
 
 _WIDTH = 98
-_TABLES = ("", "source", "columns", "decision", "sensitive")
+_TABLES = ("", "source", "columns", "decision", "model", "measures", "sensitive")
 
 
 def as_toml(draft: Draft) -> str:

@@ -26,7 +26,7 @@ from fftree.results.analysis import Analysis
 from fftree.results.audit import FILE_REVIEW_SIZES, SUBGROUPS
 from fftree.results.drift import DRIFT
 from fftree.results.explanation import Comparison, Explanation, Surrogate, SurrogateNode
-from fftree.results.loading import Quality
+from fftree.results.loading import MATCH_COUNTS, Quality
 from fftree.results.measurement import FINDINGS, METRICS, OVERALL, POOLING, SEGMENTS, Measurement
 from fftree.results.schema import LABEL, PEOPLE, Schema
 
@@ -165,6 +165,7 @@ def _quality(given: Quality) -> Quality:
 
     return replace(
         given,
+        matches=screen(MATCH_COUNTS, given.matches),
         rejected_by_group=screen(_REJECTED, given.rejected_by_group),
         snapshots=given.snapshots.assign(cause=given.snapshots["cause"].map(unquoted)),
         failures=tuple(replace(each, cause=unquoted(each.cause)) for each in given.failures),

@@ -1,8 +1,22 @@
 """What loading did, what the warehouse holds, and what a load would do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
+
+from fftree.results.schema import COUNT, FIGURE, LABEL, PEOPLE, Schema
+
+# One row per estimated attribute, about approved and denied applications.
+MATCH_COUNTS = Schema(
+    attribute=LABEL,
+    method=LABEL,  # "BISG", "BIFSG" or "first name"
+    people=PEOPLE,
+    matched_share=FIGURE,
+    unmatched=COUNT,  # they have no estimate, and are the group Unknown
+    no_name=COUNT,  # of those: the surname, or for sex the first name, is in no table
+    no_area=COUNT,  # of those: the surname is, but the ZIP code is not
+    without_first_name=COUNT,  # matched, but by BISG, since the first name is in no table
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +82,8 @@ class Quality:
     failures: tuple[Failure, ...]  # the snapshots in state "set_aside": decisions are missing
     # Decisions that count although the newest extract leaves them out, as source.mode is unset.
     omitted: int = 0
+    unused: frozenset[str] = frozenset()  # the optional measures that no snapshot has
+    matches: pd.DataFrame = field(default_factory=MATCH_COUNTS.table)
 
 
 @dataclass(frozen=True)

@@ -76,17 +76,13 @@ class Conversion:
             if role in self._roles
         }
         scale = 100 if source.percent == "fraction" else 1
-        derived = {
-            key
-            for key, inputs in plan.inputs.items()
-            if all(column_key(name) in self.positions for name in inputs)
-        }
+        self._deriver = Deriver(plan.config, self.positions, self._column)
+        derived = self._deriver.keys
         self.readers = {
             key: CellReader(key, column, scale, "." if key in derived else source.decimal)
             for key, column in plan.stored.items()
             if (key in self.positions or key in derived) and not self.is_outcomes
         }
-        self._deriver = Deriver(plan.config, self.positions, self._column)
         self._header, self._cutoff = list(table.header), None
         if plan.config.decision.cutoff is not None and not self.is_outcomes:
             # The sides are a column past the file's last, since the scores may be stored too.
@@ -223,10 +219,8 @@ class Conversion:
             others = f" (also {', '.join(map(repr, texts[1:]))})" if is_code and texts[1:] else ""
             problem = unlisted(role, shown + others, lists)
             if self._cutoff and role == "decision":
-                problem = (
-                    f"the decision {shown}{others}, which is no score to set against "
-                    "decision.cutoff. Correct it, or add it to decision.ignored."
-                )
+                problem = unlisted(role, shown + others, {"ignored": lists["ignored"]})
+                problem += " Or correct it, if it is a score to set against decision.cutoff."
             raise DataError(f"line {batch.lines[rows[0]]} has {problem}")
         return labels
 
@@ -318,6 +312,8 @@ class Conversion:
 
     def _refuse_improbable(self, stored: Mapping[str, pa.Array]) -> None:
         for name in self._config.probability_columns:
+            if column_key(name) in self._deriver.keys:
+                continue
             if (cells := stored.get(f"number:{column_key(name)}")) is not None:
                 is_outside = pc.or_(pc.less(cells, 0), pc.greater(cells, 1.001))
                 if is_outside.true_count > max(

@@ -39,7 +39,7 @@ _ORDERS = ("%d %m", "%m %d")
 _NOISE = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|(?<=sep)t\b")
 # Dates written as a count: its shape, its start, and its unit in microseconds.
 _COUNTS = (
-    (r"[2-6]\d{4}( \d+)?", "1899-12-30", 86_400e6),  # a spreadsheet's serial number
+    (r"[1-6]\d{4}( \d+)?", "1899-12-30", 86_400e6),  # a spreadsheet's serial number
     (r"1\d{9}", "1970-01-01", 1e6),
     (r"1\d{12}", "1970-01-01", 1e3),
 )

@@ -43,7 +43,8 @@ class ColumnPlan:
         modelled = (*columns.features, *config.all_controls)
         numbers = [name for name in modelled if column_key(name) not in coded]
         model, measures = config.model, config.all_measures.values()
-        numbers += [*config.probability_columns, *filter(None, [model.score])]
+        numbers += [*config.probability_columns, *config.match_columns.values()]
+        numbers += filter(None, [model.score])
         numbers += [each.stored_column for each in measures if not each.yes]
         labels = [name for name in modelled if column_key(name) in coded]
         labels += [*columns.segments, *columns.keep, *attributes.values()]
@@ -63,10 +64,8 @@ class ColumnPlan:
             keys |= {code for code, label in label_of.items() if fold(label) in keys}
             self.where[column_key(name)] = keys
         self.excluded = set(map(fold, config.decision.excluded))
-        self.inputs = {column_key(name): each for name, each in config.derived_columns.items()}
-        read = [
-            name for key, each in self.stored.items() for name in self.inputs.get(key, [each.name])
-        ]
+        inputs = {column_key(name): each for name, each in config.derived_columns.items()}
+        read = [name for key, each in self.stored.items() for name in inputs.get(key, [each.name])]
         self.names = list(dict.fromkeys([*self.roles.values(), *read, *config.source.where]))
 
     @property
@@ -79,6 +78,11 @@ class ColumnPlan:
             reading["excluded"] = sorted(self.excluded)
         if self.config.decision.cutoff is not None:
             reading["cutoff"] = self.config.decision_lists
+        inputs = (name for each in self.config.derived_columns.values() for name in each)
+        if missing := {
+            name: codes for name in inputs if (codes := self.config.columns.missing_of(name))
+        }:
+            reading["missing"] = {column_key(name): sorted(each) for name, each in missing.items()}
         forms = {
             key: [column.needs_numbers or column.is_sensitive, column.needs_text]
             for key, column in self.stored.items()

@@ -23,6 +23,7 @@ _SAMPLE_ROWS = 10_000
 # In public HMDA files the ratios are missing on 2% of approvals and on up to 39% of denials.
 _OFTEN_MISSING, _TIMES_AS_OFTEN = 0.05, 3
 _MANY_GROUPS = 20
+_LEAST_MATCHED = 0.75  # the Census lists the surnames of 90% of people
 
 
 def cautions(history: History) -> tuple[str, ...]:
@@ -33,6 +34,7 @@ def cautions(history: History) -> tuple[str, ...]:
         *_about_codes(history),
         *_about_features(history, rows),
         *_about_groups(history),
+        *_about_estimates(history),
         *_about_dates(history),
     )
 
@@ -129,6 +131,18 @@ def _about_groups(history: History) -> Iterator[str]:
             yield (
                 f"Each number in {attribute} counts as a group of its own, which may be too small "
                 f"to show a gap. Join them with sensitive.{attribute}.bands or groups."
+            )
+
+
+def _about_estimates(history: History) -> Iterator[str]:
+    for row in history.quality().matches.to_dict("records"):
+        if row["matched_share"] < _LEAST_MATCHED and row["unmatched"] >= SMALL_CELL:
+            key = "surname" if history.config.sensitive[row["attribute"]].surname else "first_name"
+            key = "zip" if row["no_area"] > row["no_name"] else key
+            yield (
+                f"Over a quarter of the decisions have no estimate of {row['attribute']}, so its "
+                f"figures may not hold for everyone. Check that sensitive.{row['attribute']}.{key} "
+                "names the right column, and that its cells hold nothing else."
             )
 
 

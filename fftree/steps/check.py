@@ -39,7 +39,7 @@ def check(config: MonitorConfig) -> Check:
 
 def _account(history: History, ingest: Ingest) -> Check:
     rows = history.rows(history.span, ("features",), _SAMPLE_ROWS)
-    warnings = (*_quality_warnings(history.quality(), rows), *cautions(history))
+    warnings = (*_quality_warnings(history.config, history.quality(), rows), *cautions(history))
     lines = (
         *_snapshot_lines(history.quality(), ingest),
         *_feature_lines(rows),
@@ -72,15 +72,22 @@ def _feature_lines(rows: Rows) -> Iterator[str]:
             yield f"{kind} features: {', '.join(names)}"
 
 
-def _quality_warnings(quality: Quality, rows: Rows) -> Iterator[str]:
+def _quality_warnings(config: MonitorConfig, quality: Quality, rows: Rows) -> Iterator[str]:
     """What a report gives under data quality, or as a data finding."""
     for reason, count in quality.rejected.itertuples(index=False):
         yield f"{counted(count, 'row')} cannot be used, for {reason}."
     for column, count in quality.unreadable[["column", "cells"]].itertuples(index=False):
-        yield (
-            f"The column {column} has {counted(count, 'cell')} without a number, read as missing. "
-            "List such values under columns.missing, or the column under columns.categorical."
-        )
+        if dates := config.derived_columns.get(column):
+            yield (
+                f"The column {dates[0]} has {counted(count, 'cell')} without a possible date, read "
+                "as missing. Correct them, or list such values under columns.missing."
+            )
+        else:
+            yield (
+                f"The column {column} has {counted(count, 'cell')} without a number, read as "
+                "missing. List such values under columns.missing, or the column under "
+                "columns.categorical."
+            )
     for column, count in quality.strays[["column", "cells"]].itertuples(index=False):
         yield (
             f"The column {column} has {counted(count, 'number')} that cannot be true, read as "
@@ -116,9 +123,15 @@ def _reading(history: History) -> Iterator[str]:
     for kind in ("approved", "denied"):
         codes = map(repr if decision.cutoff is None else str, history.config.decision_lists[kind])
         yield f"  {kind.capitalize()} means that {decision.column} is {listing(codes, 'or')}."
-    counts = history.daily_counts()
+    counts, matches = history.daily_counts(), history.quality().matches.set_index("attribute")
     for attribute, reference in history.references.items():
-        if history.config.sensitive[attribute].probabilities:
+        if attribute in matches.index:
+            method, share = matches.loc[attribute, ["method", "matched_share"]]
+            yield (
+                f"By {attribute}, estimated by {method} for {share:.1%} of the decisions: "
+                f"each group against {reference}."
+            )
+        elif history.config.sensitive[attribute].probabilities:
             yield f"By {attribute}, from probabilities: each group against {reference}."
         else:
             yield f"By {attribute}:"

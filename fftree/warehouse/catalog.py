@@ -132,7 +132,7 @@ class Catalog:
         """1 where a cell is one of `yes`, else 0. Empty is NaN, unless nothing else says no."""
         cells, is_yes = self.labels(table, column), self._matcher(column, yes)
         empty = 0 if self.answers(column, yes) == {True} else np.nan
-        return np.array([*map(is_yes, cells.categories), empty], np.float64)[cells.codes]
+        return np.array([*map(is_yes, cells.categories), empty], np.float64).take(cells.codes)
 
     def answers(self, column: str, yes: Collection[Code]) -> set[bool]:
         """True if a live snapshot has one of `yes` in the column, False if it has another value."""

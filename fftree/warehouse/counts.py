@@ -102,10 +102,10 @@ def count_values(database: Database, selection: Selection, columns: list[str]) -
 
 
 def count_groups(database: Database, selection: Selection) -> pd.DataFrame:
-    """The rows of the table `daily_counts`."""
+    """The rows of the table `daily_counts`. An estimated attribute is counted by its MATCHES."""
     config, stored = database.config, database.stored_columns()
     tables, decoder = [], Decoder(database)
-    for attribute in values.label_attributes(config):
+    for attribute in (*values.label_attributes(config), *config.match_columns):
         forms = [name for name in values.attribute_forms(config, attribute) if name in stored]
         cells = count_values(database, selection, ["day", *forms])
         keys = values.group_keys(config, attribute, decoder.decode(cells))

@@ -24,7 +24,7 @@ from fftree.warehouse import counts, values
 from fftree.warehouse.catalog import Catalog
 from fftree.warehouse.counts import KINDS, Selection
 from fftree.warehouse.database import Database
-from fftree.warehouse.quality import quality
+from fftree.warehouse.quality import match_counts, quality
 from fftree.warehouse.reading import Reader
 from fftree.warehouse.strays import stray_days
 
@@ -137,8 +137,15 @@ class History:
         return self._whole._reader.rows(inside, parts, kinds, limit)
 
     def quality(self) -> Quality:
-        """The account of the whole warehouse at `known_at`, whatever the dates and filters."""
-        return self._whole._quality
+        """The account of the whole warehouse at `known_at`, whatever the dates and filters.
+
+        Only its `matches` are of this history's own decisions.
+        """
+        if not self.config.match_columns:
+            return self._whole._quality
+        keys = self._whole._daily_keys
+        matches = match_counts(self.config, keys[keys["day"].isin(self._totals["day"])])
+        return replace(self._whole._quality, matches=matches)
 
     def answers(self, column: str, yes: Sequence[Code]) -> set[bool]:
         """Which of yes and no the whole warehouse has in a column."""
@@ -185,13 +192,15 @@ class History:
         )
 
     @cached_property
-    def _daily_counts(self) -> pd.DataFrame:
+    def _daily_keys(self) -> pd.DataFrame:
         if self._is_counted:
-            table = self._database.run("metrics/daily_counts", self.span._asdict())
-        else:
-            table = counts.count_groups(
-                self._database, replace(self._selection, days=self._days.tolist())
-            )
+            return self._database.run("metrics/daily_counts", self.span._asdict())
+        selection = replace(self._selection, days=self._days.tolist())
+        return counts.count_groups(self._database, selection)
+
+    @cached_property
+    def _daily_counts(self) -> pd.DataFrame:
+        table = self._daily_keys[~self._daily_keys["attribute"].isin(self.config.match_columns)]
         pairs = table.groupby(["attribute", "group_key"])
         labels = [self._catalog.group_label(*pair) for pair in pairs.size().index]
         table["group"] = pd.array(labels, "str").take(pairs.ngroup().to_numpy())
@@ -250,10 +259,13 @@ def _no_decisions(
         )
         return FFTreeError(
             f"There are no {'matching ' if where else ''}decisions {asked}. "
-            f"Choose dates between {days[0]} and {days[-1]}."
+            f"Choose dates between {days[0]} and {days[-1]}.",
+            is_public=True,
         )
     if where:
-        return FFTreeError("No approved or denied application matches the filters. Use fewer.")
+        return FFTreeError(
+            "No approved or denied application matches the filters. Use fewer.", is_public=True
+        )
     return FFTreeError(
         "The warehouse holds no approved or denied applications. Load snapshots with "
         "`fftree run` or Monitor.ingest(), and check the lists under [decision]."

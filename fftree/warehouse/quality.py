@@ -7,7 +7,8 @@ import pandas as pd
 
 from fftree.config import MonitorConfig
 from fftree.config.codes import column_key
-from fftree.results.loading import Failure, Quality
+from fftree.config.data import MATCHES
+from fftree.results.loading import MATCH_COUNTS, Failure, Quality
 from fftree.sources.convert import REASONS
 from fftree.sources.plan import ColumnPlan
 from fftree.warehouse import values
@@ -49,6 +50,7 @@ def quality(database: Database, catalog: Catalog, known_at: int, stray_days: lis
         for attribute in (values.label_attributes(config) if len(rejected) else ())
         for group, rows in catalog.groups(rejected, attribute).value_counts().items()
     ]
+    unused = _unused(config, snapshots)
     return Quality(
         snapshots=shown.reset_index(drop=True),
         rejected=reasons.rename_axis("reason").reset_index(name="rows"),
@@ -56,10 +58,29 @@ def quality(database: Database, catalog: Catalog, known_at: int, stray_days: lis
         unreadable=_unreadable(config, catalog),
         strays=catalog.stray_cells(),
         stray_dates=catalog.lines_on(stray_days),
-        unavailable=_unavailable(config, snapshots),
+        unavailable=_unavailable(config, snapshots, unused),
         failures=tuple(map(Failure, aside["name"], aside["cause"])),
         omitted=omitted,
+        unused=frozenset(
+            name
+            for name, each in config.all_measures.items()
+            if column_key(each.stored_column) in unused
+        ),
     )
+
+
+def match_counts(config: MonitorConfig, daily: pd.DataFrame) -> pd.DataFrame:
+    """From rows of the table `daily_counts`."""
+    rows = []
+    for name in config.match_columns:
+        own = daily[daily["attribute"] == name]
+        people = (own["approved"] + own["denied"]).groupby(own["group_key"]).sum()
+        counts, total = people.reindex(MATCHES, fill_value=0), people.sum()
+        matched = counts["matched"] + counts["without_first_name"]
+        row = {"attribute": name, "method": config.sensitive[name].method, "people": total}
+        row |= {"matched_share": matched / total, "unmatched": total - matched}
+        rows.append(row | {match: counts[match] for match in MATCHES})
+    return MATCH_COUNTS.table(rows)
 
 
 def _snapshots(database: Database, parameters: dict[str, Any]) -> pd.DataFrame:
@@ -89,9 +110,19 @@ def _unreadable(config: MonitorConfig, catalog: Catalog) -> pd.DataFrame:
     return table.astype({"cells": "int64", "last_day": "datetime64[us]"})
 
 
-def _unavailable(config: MonitorConfig, snapshots: pd.DataFrame) -> pd.DataFrame:
+def _unused(config: MonitorConfig, snapshots: pd.DataFrame) -> set[str]:
+    """The keys of the optional reasons and measures that the feed never had, as presets name."""
+    measured = (each.stored_column for each in config.all_measures.values())
+    keys = set(map(column_key, (*config.columns.reasons, *measured)))
+    keys &= set(map(column_key, config.columns.optional))
+    return keys.difference(*snapshots["column_keys"][snapshots["decided"] > 0])
+
+
+def _unavailable(config: MonitorConfig, snapshots: pd.DataFrame, unused: set[str]) -> pd.DataFrame:
     columns = {key: column.name for key, column in ColumnPlan(config).stored.items()}
     columns |= {column_key(name): name for name in config.source.where}
+    for name in config.match_columns.values():
+        del columns[column_key(name)]  # It comes and goes with the estimate.
     present = snapshots["column_keys"].map(frozenset)
     if config.outcome:
         key = column_key(config.outcome.column)
@@ -100,13 +131,6 @@ def _unavailable(config: MonitorConfig, snapshots: pd.DataFrame) -> pd.DataFrame
             columns[key] = config.outcome.column
     is_counted = snapshots["decided"] > 0
     everywhere = frozenset(columns).intersection(*present[is_counted].unique())
-    # Nothing is amiss where the feed never had an optional reason or measure, as a preset has them.
-    extras = [
-        *config.columns.reasons,
-        *(each.stored_column for each in config.all_measures.values()),
-    ]
-    unused = set(map(column_key, extras)).intersection(map(column_key, config.columns.optional))
-    unused = unused.difference(*present[is_counted].unique())
     lacking = {
         name: snapshots[is_counted & present.map(frozenset([key]).isdisjoint)]
         for key, name in columns.items()

@@ -14,6 +14,7 @@ from fftree.config import MonitorConfig
 from fftree.config.codes import column_key, fold
 from fftree.config.data import UNKNOWN
 from fftree.config.problems import nearest
+from fftree.demographics.packing import unpack
 from fftree.errors import ConfigError
 from fftree.periods import Span, periods_in
 from fftree.rows import Part, Rows
@@ -25,7 +26,7 @@ from fftree.warehouse.database import Database
 
 _KEPT_BYTES = 400 << 20
 _HEADROOM = 1.1  # so that a kept sample also serves the next, slightly different span
-_ROUNDING = 0.02  # how far published probabilities may add up to over 1
+_ROUNDING = 0.02  # how far published probabilities may add up to over or under 1
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,8 @@ class Reader:
                 raise ConfigError(
                     f"Cannot filter on {name!r}, which is not a stored column. "
                     f"{nearest(name, [*labelled, *stored])} To store another, "
-                    "add it to columns.keep."
+                    "add it to columns.keep.",
+                    is_public=True,
                 )
         table = self._fetch(
             Span(date.min, last),
@@ -136,7 +138,8 @@ class Reader:
                 if not alike:
                     raise ConfigError(
                         f"No application has {name} = {choice!r}. "
-                        "Check the value's spelling and the dates."
+                        "Check the value's spelling and the dates.",
+                        is_public=True,
                     )
                 chosen += [choice] if choice in alike else alike  # 1.1 can stand beside 1.10.
             is_match &= labels.isin(chosen)
@@ -211,13 +214,20 @@ class Reader:
         return frame
 
     def _probabilities(self, table: pa.Table, attribute: str) -> dict[str, NDArray[np.float64]]:
-        columns = self.database.config.sensitive[attribute].probabilities
-        shares = np.nan_to_num([values.stored_numbers(table, name) for name in columns.values()])
+        rules = self.database.config.sensitive[attribute]
+        columns = rules.probabilities
+        if rules.is_estimated:
+            shares = unpack(values.stored_numbers(table, rules.derived_column), len(columns))
+        else:
+            shares = np.nan_to_num(
+                [values.stored_numbers(table, name) for name in columns.values()]
+            )
         totals = shares.sum(axis=0)
-        shares[:, (shares < 0).any(axis=0) | (totals > 1 + _ROUNDING)] = 0
-        shares /= np.maximum(totals, 1)
-        rest = 1 - shares.sum(axis=0)
-        named = {**dict(zip(columns, shares, strict=True)), UNKNOWN: np.where(rest > 1e-9, rest, 0)}
+        is_void = (shares < 0).any(axis=0) | (totals > 1 + _ROUNDING)
+        is_whole = (totals >= 1 - _ROUNDING) & ~is_void
+        shares = np.where(is_void, 0, shares / np.where(is_whole, totals, 1))
+        rest = np.where(is_whole, 0, 1 - shares.sum(axis=0))
+        named = {**dict(zip(columns, shares, strict=True)), UNKNOWN: rest}
         return {f"probabilities:{attribute}:{group}": share for group, share in named.items()}
 
     def _outcomes(

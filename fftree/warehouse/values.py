@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fftree.config import MonitorConfig
 from fftree.config.codes import Code, column_key, fold, label_key
-from fftree.config.data import UNKNOWN, Sensitive
+from fftree.config.data import MATCHES, UNKNOWN, Sensitive
 from fftree.sources.numbers import band_limits, numbers_among
 from fftree.warehouse.strays import AGES
 
@@ -25,6 +25,8 @@ def forms(columns: Iterable[str]) -> list[str]:
 
 
 def attribute_forms(config: MonitorConfig, attribute: str) -> list[str]:
+    if attribute in config.match_columns:
+        return forms([config.match_columns[attribute]])
     parts = config.sensitive[attribute].intersection or (attribute,)
     return forms(config.attribute_columns[part] for part in parts)
 
@@ -84,8 +86,14 @@ def stored_labels(table: pa.Table, column: str) -> pd.Categorical:
 
 
 def group_keys(config: MonitorConfig, attribute: str, table: pa.Table) -> pd.Categorical:
-    """Each row's group as a folded label; "" is the unknown group."""
+    """Each row's group as a folded label; "" is the unknown group.
+
+    An estimated attribute has no labels, and gives its MATCHES.
+    """
     rules = config.sensitive[attribute]
+    if rules.is_estimated:
+        matches = np.nan_to_num(stored_numbers(table, rules.match_column), nan=-1)
+        return coded(matches.astype(np.int8), [*MATCHES, ""])
     if rules.intersection:
         keys = group_keys(config, rules.intersection[0], table)
         for part in rules.intersection[1:]:

@@ -9,6 +9,8 @@ from fftree.config import load_config, parse_config
 from fftree.config.codes import fold
 from fftree.errors import ConfigError
 
+BISG = {"surname": "name", "zip": "zip"}
+
 
 def problems(tmp_path, **changes):
     with pytest.raises(ConfigError) as error:
@@ -69,6 +71,12 @@ def test_all_problems_are_told_at_once(tmp_path):
         ({"measures": {"price": {"column": "apr"}}}, "only adds a unit"),
         ({"measures": {"wait": {"days_from": "a"}}, "columns": {"date": None}}, "Set columns.date"),
         ({"adjustment": {"bands": {"income": [1]}}}, "'income' is not a control"),
+        ({"sensitive": {"race": {"surname": "name"}}}, "surname and zip together"),
+        ({"sensitive": {"race": {"first_name": "name"}}}, "not one of ['Female', 'Male']"),
+        ({"sensitive": {"race": {"birth_date": "born"}}}, "needs bands"),
+        ({"sensitive": {"race": BISG | {"column": "race"}}}, "names take the place of column"),
+        ({"sensitive": {"race": BISG}, "columns": {"keep": ["ZIP"]}}, "would store 'ZIP'"),
+        ({"sensitive": {"race": BISG}, "columns": {"controls": ["zip"]}}, "of sensitive.race"),
         ({"preset": "hdma"}, "Did you mean 'hmda'?"),
     ],
 )

@@ -134,6 +134,42 @@ def test_a_direction_needs_evidence(drafted, open_keys, loans):
     assert "decision.approved" in open_keys()
 
 
+def test_what_else_a_lender_records_is_drafted(loans, drafted, monitor):
+    table = drafted(
+        loans.assign(
+            recommendation=np.where(loans["score"] > 660, "Approve", drawn("Decline", "Refer")),
+            model_score=(900 - loans["score"]) / 1000,
+            model_version=drawn("v1", "v2"),
+            denial_reason_2=by_decision(loans, "", drawn("Debt", "", seed=2)),
+            denial_reason_1=by_decision(loans, "", drawn("Debt", "History")),
+            dealer_markup=by_decision(loans, drawn(0, 0.5, 2), np.nan),
+            applied_at=loans["decision_date"] - pd.Timedelta(days=3),
+        )
+    )
+    assert table["model"] == {
+        "recommendation": "recommendation",
+        "approve": ["Approve"],
+        "version": "model_version",
+        "score": "model_score",
+        "higher_is_better": False,
+    }
+    assert table["columns"]["reasons"] == ["denial_reason_1", "denial_reason_2"]
+    assert table["columns"]["features"] == ["score", "income", "model_score"]
+    assert list(table["measures"]) == ["markup", "days_to_decide"]
+    assert monitor().ingest().decided == SIZE
+
+
+def test_only_the_applicants_own_names_are_certain(loans, drafted, open_keys, tmp_path):
+    people = loans.drop(columns="race").assign(last_name=drawn("Garcia", "Smith"), zip=10001)
+    assert drafted(people.assign(dealer_zip=2903))["sensitive"] == {
+        "race": {"surname": "last_name", "zip": "zip", "reference": "White"}
+    }
+    (tmp_path / "monitor.toml").unlink()
+    drafted(people.rename(columns={"last_name": "officer_last_name"}))
+    assert open_keys() == ["sensitive.race.surname"]
+    assert "Garcia" not in (tmp_path / "monitor.toml").read_text()
+
+
 def test_two_decisions_that_differ_are_asked(drafted, open_keys, loans):
     drafted(loans.assign(system_decision=np.where(loans["score"] > 660, "approve", "deny")))
     assert "decision.column" in open_keys()

@@ -36,7 +36,7 @@ def test_a_new_cutoff_needs_the_files_and_a_word_is_never_guessed(tmp_path):
     lender = Lender(tmp_path, decision=BY_SCORE)
     lender.load("a.csv", "1,2025-03-10,640,White,1", "2,2025-03-10,660,White,1")
     (failure,) = lender.load("b.csv", "3,2025-03-11,refer,White,1").failures
-    assert "'refer', which is no score" in failure.cause
+    assert "'refer', which is in none of decision.ignored" in failure.cause
     lender.change(decision={"cutoff": 650}).ingest()
     assert lender.counts() == {"White": (1, 1)}
     lender.path("a.csv").unlink()
