@@ -35,6 +35,7 @@ def describe(
         "as_of": entry.as_of,
         "since": scope.span.first.isoformat() if scope.is_audit else None,
         "known_at": entry.known_at,
+        "waiting": {},
         "where": {column: list(values) for column, values in scope.where.items()},
         "baseline": [day.isoformat() for day in baseline] if baseline else None,
         "configuration": _configuration(config),

@@ -94,11 +94,21 @@ class Site:
     def mark_failed(self, at: str, cause: str) -> None:
         """Put a warning on `latest`. The same report in its own folder stays as it was."""
         failure = {"at": at, "cause": cause}
+        self._mark(render("notice.html", failure=failure), {_FAILURE: json.dumps(failure).encode()})
+
+    def mark_waiting(self, at: str) -> None:
+        """Say on `latest` that a later run had too little that is new to publish."""
+        self._mark(render("waiting.html", at=at), {})
+
+    def has_failed(self) -> bool:
+        return (self.folder / LATEST / _FAILURE).exists()
+
+    def _mark(self, notice: bytes, more: Mapping[str, bytes]) -> None:
         files = atomic.read_folder(self.folder / LATEST)
-        notice = render("notice.html", failure=failure)
+        files.pop(_FAILURE, None)
         files[INDEX] = _NOTICE.sub(lambda _: notice, files[INDEX], count=1)
         files[MANIFEST] = seal(json.loads(files[MANIFEST]), {INDEX: files[INDEX]})
-        atomic.write_folder(self.folder / LATEST, {**files, _FAILURE: json.dumps(failure).encode()})
+        atomic.write_folder(self.folder / LATEST, {**files, **more})
         self._write_index()
 
     def _write_index(self) -> None:

@@ -26,7 +26,7 @@ def table_files(shown: Analysis) -> dict[str, bytes]:
         "findings": measurement.findings.drop(columns="is_new"),
     }
     if shown.explanation:  # an empty table would say that there are no causes
-        tables["causes"] = shown.explanation.causes[_CAUSE_COLUMNS]
+        tables["causes"] = shown.explanation.causes.filter(_CAUSE_COLUMNS)
         tables["standing"] = shown.explanation.standing
     if measurement.scores:
         tables["cutoffs"] = measurement.scores.cutoffs

@@ -21,3 +21,5 @@ class Publication:
     finding_links: dict[str, str]  # by finding id; those of a nightly report stay valid for good
     copied_to: str | None  # `report.publish_to`, if it is set and the copy was made
     failures: tuple[FailedStep, ...]  # the optional steps without which it was published
+    # Too few applications have changed for a new report, so this is the one before.
+    is_waiting: bool = False

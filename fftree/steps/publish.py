@@ -20,6 +20,7 @@ from fftree.results.publication import Publication
 from fftree.scope import Scope
 from fftree.steps.context import RunContext
 from fftree.steps.optional import attempt
+from fftree.steps.waiting import LastReport, carried_over
 from fftree.wording import day_name, span_name
 
 
@@ -30,22 +31,24 @@ def publish(context: RunContext, analysis: Analysis) -> Publication:
     if isinstance(evidently, FailedStep):
         analysis = replace(analysis, failures=(*analysis.failures, evidently))
         evidently = DriftPage(None, evidently.sentence)
-    shown, failures = disclose(config, analysis), analysis.failures
-    files, latest = table_files(shown), site.latest()
+    shown, failures, latest = disclose(config, analysis), analysis.failures, site.latest()
     is_latest = _is_newest(scope, latest)
     entry = _entry(site, scope, has_days, measurement)
     record = manifest.describe(config, scope, entry, shown)
-
-    facts = PageFacts(config, entry, latest, is_latest, has_days, record, list(files))
-    files[INDEX] = main_page(shown, evidently, facts)
-    files[DRIFT] = (
-        evidently.html.encode()
-        if evidently.html
-        else render("note.html", monitor=config.name, about="no_drift", reason=evidently.reason)
-    )
-    files[MANIFEST] = seal(record, files)
+    last = LastReport.before(context, record)
+    is_waiting = bool(last and last.stands(shown, record))
     try:
-        site.add(entry, files, is_latest=is_latest)
+        if last and is_waiting:
+            site.mark_waiting(entry.published_at)
+            entry = last.entry
+        else:
+            if last:
+                record["waiting"] = last.waiting(shown)
+                shown = carried_over(shown, last.tables, record["waiting"])
+            files = table_files(shown)
+            facts = PageFacts(config, entry, latest, is_latest, has_days, record, list(files))
+            files |= {INDEX: main_page(shown, evidently, facts), DRIFT: _page_of(evidently, config)}
+            site.add(entry, files | {MANIFEST: seal(record, files)}, is_latest=is_latest)
     except OSError as error:
         raise FFTreeError(
             f"Publishing to {site.folder} failed: {error.strerror or error}. Earlier reports are "
@@ -54,7 +57,9 @@ def publish(context: RunContext, analysis: Analysis) -> Publication:
     address = config.report.publish_to
     if address and (failure := attempt("copy", lambda: mirror(site, address))):
         failures = (*failures, failure)
-    return _publication(config, site, entry, is_latest, list(measurement.findings["id"]), failures)
+    ids = list(measurement.findings["id"])
+    published = _publication(config, site, entry, is_latest, ids, failures)
+    return replace(published, is_waiting=is_waiting)
 
 
 def publish_failure(config: MonitorConfig, cause: str) -> None:
@@ -74,6 +79,12 @@ def _drift_page(analysis: Analysis) -> DriftPage:
     if page.html is None and page.reason != analysis.drift.summary:
         raise FFTreeError(page.reason)
     return page
+
+
+def _page_of(evidently: DriftPage, config: MonitorConfig) -> bytes:
+    if evidently.html:
+        return evidently.html.encode()
+    return render("note.html", monitor=config.name, about="no_drift", reason=evidently.reason)
 
 
 def _is_newest(scope: Scope, latest: IndexEntry | None) -> bool:

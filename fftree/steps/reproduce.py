@@ -17,17 +17,36 @@ from fftree.report.disclosure import disclose
 from fftree.report.manifest import versions
 from fftree.report.site import MANIFEST
 from fftree.report.tables import table_files
+from fftree.results.analysis import Analysis
 from fftree.results.audit import Reproduction
 from fftree.scope import RunKind
 from fftree.steps.audit import unpublished_tables
 from fftree.steps.context import RunContext
 from fftree.steps.pipeline import analyse
+from fftree.steps.waiting import carried_over
 from fftree.warehouse import open_warehouse
 from fftree.warehouse.opening import FILE_NAME
 from fftree.wording import listing
 
 # Findings also hold clock times and acknowledgements, which the decisions do not decide.
 _NOT_COMPARED = ("findings.csv",)
+_ROW_KEY = [
+    "segment_column",
+    "segment",
+    "period",
+    "attribute",
+    "group",
+    "metric",
+    "cause",
+    "feature",
+]
+
+
+class _Origin(BaseModel, frozen=True):
+    """The earlier run from which a period's rows were carried over."""
+
+    known_at: int
+    as_of: date
 
 
 class _Manifest(BaseModel):
@@ -38,6 +57,7 @@ class _Manifest(BaseModel):
     as_of: date
     since: date | None
     known_at: int
+    waiting: dict[str, _Origin] | None = None  # None in a report whose figures are not rounded
     where: dict[str, list[str]]
     baseline: Span | None
     configuration: dict[str, Any]
@@ -57,8 +77,8 @@ def reproduce(path: str | Path) -> Reproduction:
             warehouse, record.kind, record.as_of, baseline=record.baseline, **asked
         )
         analysis = analyse(context)
-    tables = table_files(disclose(context.config, analysis))
-    tables |= unpublished_tables(analysis)
+        shown = _as_published(context, analysis, record.waiting)
+    tables = table_files(shown) | unpublished_tables(analysis)
     loaded = set(analysis.quality.snapshots["sha256"])
 
     differences = [
@@ -90,6 +110,21 @@ def reproduce(path: str | Path) -> Reproduction:
         if differences
         else f"Reproduced {what}: all {sum(compared.values()):,} rows of {listing(names)} match.",
     )
+
+
+def _as_published(
+    context: RunContext, analysis: Analysis, waiting: dict[str, _Origin] | None
+) -> Analysis:
+    if waiting is None:
+        return analysis
+    shown = disclose(context.config, analysis)
+    for origin in set(waiting.values()):
+        run = RunContext.of(context.warehouse, "nightly", origin.as_of, known_at=origin.known_at)
+        then = disclose(context.config, analyse(run))
+        assert then.explanation
+        tables = {"metrics": then.measurement.metrics, "causes": then.explanation.causes}
+        shown = carried_over(shown, tables, [key for key in waiting if waiting[key] == origin])
+    return shown
 
 
 def _read(manifest: Path) -> _Manifest:
@@ -131,6 +166,8 @@ def _differences(kept: Path, sha256: str, redone: bytes | None) -> list[str]:
     if recorded is None or redone is None:
         return [f"{name} comes out differently."]
     then, now = _parsed(recorded), _parsed(redone)
+    if "is_withheld" in then and "is_withheld" not in now:
+        then, now = _exact_rows(then, now)
     if len(then) != len(now):
         return [f"{name} had {len(then):,} rows and now has {len(now):,}."]
     # Another machine may differ in the last digits, and a later version may add columns.
@@ -141,8 +178,15 @@ def _differences(kept: Path, sha256: str, redone: bytes | None) -> list[str]:
     rows = np.flatnonzero(~is_same.all(axis="columns"))
     return [
         f"{name} differs in {columns}: {len(rows):,} of {len(then):,} rows, "
-        f"from line {rows[0] + 2}."
+        f"from line {then.index[rows[0]] + 2}."
     ]
+
+
+def _exact_rows(then: pd.DataFrame, now: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Of a report from before all figures were rounded: its exact rows, and the same rows now."""
+    flags = then.filter(["is_withheld", "is_rounded"])
+    then = then.drop(columns=flags.columns)[(flags != "true").all(axis=1)]
+    return then, then.filter(_ROW_KEY).merge(now, how="left").set_axis(then.index)
 
 
 def _parsed(table: bytes) -> pd.DataFrame:
