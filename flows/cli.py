@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import getpass
 import logging
+import re
 import signal
 import sys
 from collections.abc import Callable
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from .run_log import RunLog
 
 _PATH = click.Path(path_type=Path)
+_SUMMARY_HELP = "The summary's page. By default, summary.html in the first monitor's workspace."
 
 
 def _day(_: click.Context, __: click.Parameter, text: str | None) -> date | None:
@@ -35,11 +37,22 @@ def _day(_: click.Context, __: click.Parameter, text: str | None) -> date | None
         raise click.BadParameter(f"{text!r} is not a date such as 2026-03-31.") from None
 
 
+def _quarter(_: click.Context, __: click.Parameter, text: str | None) -> date | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"([12]\d{3})[- ]?Q([1-4])", text.upper())):
+        raise click.BadParameter(f"{text!r} is not a quarter such as 2026-Q3.")
+    return date(int(match[1]), 3 * int(match[2]), 1)
+
+
 def _day_option(*names: str, help: str, required: bool = False) -> Callable[[Any], Any]:
     return click.option(*names, metavar="DATE", callback=_day, required=required, help=help)
 
 
 _monitor_argument = click.argument("monitor", metavar="MONITOR.toml", type=_PATH)
+_monitors_argument = click.argument(
+    "monitors", metavar="MONITOR.toml...", type=_PATH, nargs=-1, required=True
+)
 _from_option = _day_option("--from", "start", required=True, help="The first day, as YYYY-MM-DD.")
 _to_option = _day_option("--to", "end", required=True, help="The last day.")
 _findings_option = click.option(
@@ -160,7 +173,7 @@ def backfill(monitor: Path, start: date, end: date, dask_address: str | None) ->
 
 
 @cli.command()
-@click.argument("monitors", metavar="MONITOR.toml...", type=_PATH, nargs=-1, required=True)
+@_monitors_argument
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -168,7 +181,8 @@ def backfill(monitor: Path, start: date, end: date, dask_address: str | None) ->
     show_default=True,
     help="The local Prefect server's port, unless PREFECT_API_URL names a server.",
 )
-def serve(monitors: tuple[Path, ...], port: int) -> None:
+@click.option("--summary", metavar="FILE", type=_PATH, help=_SUMMARY_HELP)
+def serve(monitors: tuple[Path, ...], port: int, summary: Path | None) -> None:
     """Serve the nightly schedule and the audit deployment."""
     from .run_log import NightlyLog
     from .server import prefect_server
@@ -184,9 +198,33 @@ def serve(monitors: tuple[Path, ...], port: int) -> None:
     # Prefect's runner takes this signal over only once it is running.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with prefect_server(port) as server, server.reached():
+        from .overview import Overview
         from .serve import serve
 
-        serve(valid, server)
+        serve(valid, server, Overview(monitors, valid.values(), summary))
+
+
+@cli.command()
+@_monitors_argument
+@click.option(
+    "--quarter",
+    metavar="YYYY-QN",
+    callback=_quarter,
+    help="Such as 2026-Q3. By default, the newest reported decision's.",
+)
+@click.option("-o", "--output", metavar="FILE", type=_PATH, help=_SUMMARY_HELP)
+def summary(monitors: tuple[Path, ...], quarter: date | None, output: Path | None) -> None:
+    """Write one printable page on several monitors' quarter.
+
+    It has each one's verdict, and the findings that were opened, resolved and overdue.
+    """
+    from fftree.report.summary import write_summary
+
+    written = write_summary(monitors, quarter, output)
+    say(*(f"{book.name}: {book.label}. {book.warning}".strip() for book in written.books))
+    say(f"Summary: {written.page}")
+    complain(*written.faults)
+    sys.exit(2 if written.faults else 0)
 
 
 @cli.command()

@@ -77,6 +77,8 @@ class RunLog:
         self.summary += [f"  {reason}" for reason in verdict.reasons[:2]]
         self.cautions = [f"Warning: {caution}" for caution in measurement.cautions]
         self.places = [f"Report: {publication.page}"]
+        if publication.is_waiting:
+            self.places.append("It stays as it was, since under 11 applications have changed.")
         self.publication = publication
         self.add_failures(publication.failures)
         if publication.is_latest and self.config:
@@ -108,10 +110,14 @@ class RunLog:
             self.conclude()
 
     def public_failure(self, error: Exception | None = None) -> str:
-        where = self._where_to_look()
+        error, where = error or self.error, self._where_to_look()
+        # Prefect is not told the filters that were given to the command.
+        is_known = self.shares_output or not self.filters
+        if isinstance(error, FFTreeError) and error.is_public and is_known:
+            return f"{self.stage} failed. {error}"
         if self.config is None:
             where = f"Run `fftree check {self.path}` for the cause and the fix."
-        return f"{self.stage} failed ({type(error or self.error).__name__}). {where}"
+        return f"{self.stage} failed ({type(error).__name__}). {where}"
 
     def public_summary(self) -> list[str]:
         failure = [] if self.error is None else [self.public_failure()]

@@ -1,6 +1,7 @@
 """Serves each monitor's nightly schedule and audit deployment."""
 
 import asyncio
+import os
 import re
 import shlex
 import sys
@@ -23,11 +24,13 @@ from fftree.errors import ConfigError
 from .audit import audit
 from .console import say
 from .nightly import nightly
+from .overview import Overview
+from .report_links import FOLDER_VARIABLE, links_folder
 from .run_log import NightlyLog, latest_manifest
 from .server import Server
 
 
-def serve(monitors: Mapping[Path, MonitorConfig], server: Server) -> None:
+def serve(monitors: Mapping[Path, MonitorConfig], server: Server, overview: Overview) -> None:
     """Run until interrupted. Each run gets a process of its own, so no failure spreads."""
     runner, names = Runner(name="fftree"), list[str]()
     for path, config in monitors.items():
@@ -43,6 +46,9 @@ def serve(monitors: Mapping[Path, MonitorConfig], server: Server) -> None:
             log.fail(ConfigError(f"{path} is not served. {error}"))
     if not names:
         raise ConfigError("No monitor could be served.")
+    if server.home:
+        os.environ[FOLDER_VARIABLE] = str(links_folder(server.home))
+    overview.start()
     say("", *_directions(server, names[0]), "", "Serving. Ctrl-C stops it.")
     with suppress(KeyboardInterrupt, TerminationSignal):
         asyncio.run(runner.start())

@@ -11,6 +11,8 @@ import sys
 import threading
 from pathlib import Path
 
+from .report_links import add_route
+
 
 def main(port: int, database: Path, is_temporary: bool) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
@@ -26,6 +28,8 @@ def main(port: int, database: Path, is_temporary: bool) -> None:
 
     _create_once(database)
     app = create_app(ephemeral=is_temporary)
+    if not is_temporary:
+        add_route(app, database.parent)
     gc.freeze()
     gc.enable()
     print("ready", flush=True)

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast
 
-from prefect.artifacts import create_markdown_artifact
+from prefect.artifacts import create_link_artifact, create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
@@ -28,6 +28,7 @@ from fftree.notify import printable
 from fftree.results.failure import FailedStep, OptionalStep
 from fftree.steps.optional import attempt
 
+from .report_links import served_link
 from .run_log import RunLog
 from .server import Server
 from .time_limit import TimeLimit
@@ -70,6 +71,12 @@ class Steps(Generic[Log]):
             self.log.conclude()
         key = re.sub("[^a-z0-9]+", "-", f"{flow_run.flow_name}-{self.log.name}".lower()).strip("-")
         create_markdown_artifact(_as_code(self.log.public_summary()), key, description="Summary")
+        if report := self.log.publication:
+            # Not `latest`, which a later run replaces.
+            page = report.folder / report.page.name
+            link = report.link.replace(f"/latest/{page.name}", f"/{page.parent.name}/{page.name}")
+            link = (link.startswith("file:") and served_link(page)) or link
+            create_link_artifact(link, "Open the report", f"{key}-report", "Report")
         return True
 
     @property
