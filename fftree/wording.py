@@ -10,6 +10,7 @@ import numpy as np
 from fftree.config.data import CROSS, UNKNOWN
 from fftree.periods import ONE_DAY, PeriodKind, Span
 from fftree.privacy import coarse
+from fftree.stats.days import DayIndex
 
 # Labels that mean nothing without their attribute's name.
 _VAGUE = {"true", "false", "joint", "other", "none", "mixed", "multiple"}
@@ -35,6 +36,10 @@ def listing(items: Iterable[str], last_word: str = "and") -> str:
 def capitalised(words: str) -> str:
     """Unlike `str.capitalize`, this leaves the names further on as they are."""
     return words[:1].upper() + words[1:]
+
+
+def lowered(words: str) -> str:
+    return words[:1].lower() + words[1:]
 
 
 def sentence(words: str) -> str:
@@ -90,15 +95,24 @@ def day_name(day: date, has_days: bool = True) -> str:
     return f"{day.day} {day:%B %Y}" if has_days else str(day.year)
 
 
-def during(span: Span, has_days: bool) -> str:
+def during(span: Span, has_days: bool, is_dated: bool = True) -> str:
+    if has_days and not is_dated:
+        return f"in {span_name(span, has_days, is_dated)}"
     first, last = day_name(span.first, has_days), day_name(span.last, has_days)
     if first == last:
         return f"in the decisions dated {first}" if has_days else f"in {first}"
     return f"from {first} to {last}"
 
 
-def span_name(span: Span, has_days: bool) -> str:
-    """A span in the fewest words: "2025", "March 2026" or "3 March to 9 April 2026"."""
+def on_nights(index: DayIndex, first: int, stop: int) -> str:
+    return during(index.span(first, stop), index.has_days, index.is_dated)
+
+
+def span_name(span: Span, has_days: bool, is_dated: bool = True) -> str:
+    """A span in the fewest words: "2025", "March 2026" or "3 March to 9 April 2026".
+
+    Without `is_dated`, the days are those of whole files, and say nothing of the decisions.
+    """
     first, last = span
     is_whole_months = first.day == 1 and (last + ONE_DAY).day == 1
     if not has_days or (is_whole_months and (first.month, last.month) == (1, 12)):
@@ -107,7 +121,8 @@ def span_name(span: Span, has_days: bool) -> str:
         start, end = f"{first:%B %Y}", f"{last:%B %Y}"
     else:
         start, end = day_name(first), day_name(last)
-    return end if start == end else f"{start.removesuffix(f' {last.year}')} to {end}"
+    name = end if start == end else f"{start.removesuffix(f' {last.year}')} to {end}"
+    return f"the data filed under {name}" if has_days and not is_dated else name
 
 
 def period_name(first: date, kind: PeriodKind, is_short: bool = False) -> str:

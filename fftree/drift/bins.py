@@ -25,6 +25,7 @@ class SharedBins:
     baseline: Indices
     current: Indices
     is_ordered: bool
+    edges: tuple[float, ...] = ()  # between an ordered column's ranges
 
 
 def bin_column(baseline: pd.Series, current: pd.Series) -> SharedBins:
@@ -38,7 +39,7 @@ def bin_column(baseline: pd.Series, current: pd.Series) -> SharedBins:
     before, now = (
         bin_numbers(side.to_numpy(), edges, len(labels)).astype(np.intp) for side in sides
     )
-    return SharedBins([*labels, MISSING], before, now, is_ordered=True)
+    return SharedBins([*labels, MISSING], before, now, True, tuple(edges.tolist()))
 
 
 def bin_labels(baseline: pd.Series, current: pd.Series, most: int | None = None) -> SharedBins:

@@ -25,6 +25,7 @@ class Histogram:
     group: str
     labels: list[str]
     is_ordered: bool
+    edges: tuple[float, ...]
     baseline: StoredArray
     current: StoredArray
 
@@ -66,6 +67,7 @@ def _within(
                     group=group,
                     labels=column.labels,
                     is_ordered=column.is_ordered,
+                    edges=column.edges,
                     baseline=before,
                     current=now,
                 )

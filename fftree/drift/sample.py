@@ -1,20 +1,16 @@
-"""What Evidently is given: a small sample rebuilt from histograms, so it holds nobody's row."""
+"""What Evidently is given: 100 made-up rows a side, one for each percent of the drawn shares."""
 
 import re
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from fftree.drift.histograms import Histogram
-from fftree.privacy import SMALL_CELL
+from fftree.drift.shares import shares
 from fftree.results.drift import PageColumn
-from fftree.stats.arrays import Floats
 
-SAMPLE_ROWS = 5000
-
-_STEP = 2 * SMALL_CELL  # to the nearest multiple of this, exactly the small cells become 0
 _PREFIXES = {"feature": "", "decision": "Decision: ", "group_mix": "Group mix: "}
+_UNDIVIDED = {"(one value, or too few people to divide)": 100}
 
 # Evidently escapes nothing, and shows text through a script tag, Markdown and Plotly's own tags.
 # No one escape suits all three, so look-alikes stand in for the characters that open markup.
@@ -28,15 +24,16 @@ def page_columns(histograms: Sequence[Histogram], table: pd.DataFrame) -> list[P
     for histogram, psi, status in zip(histograms, table["psi"], table["status"], strict=True):
         if histogram.attribute or status not in ("drift", "no_drift"):
             continue
-        labels = [as_text(label) for label in histogram.labels]
-        if histogram.is_ordered:  # Evidently sorts labels as text
-            labels = [f"{place:02}. {label}" for place, label in enumerate(labels, start=1)]
+        baseline, current = {}, {}
+        for place, share in enumerate(shares(histogram), start=1):
+            label = f"{place:02}. {as_text(share.bin)}"  # labels are sorted as text
+            baseline[label], current[label] = (round(100 * side) for side in share[1:])
         columns.append(
             PageColumn(
                 name=_PREFIXES[histogram.kind] + as_text(histogram.column),
-                baseline=_sample(labels, histogram.baseline),
-                current=_sample(labels, histogram.current),
-                psi=psi,
+                baseline=baseline or _UNDIVIDED,
+                current=current or _UNDIVIDED,
+                psi=float(f"{psi:.2g}"),
                 is_drifted=status == "drift",
             )
         )
@@ -45,11 +42,3 @@ def page_columns(histograms: Sequence[Histogram], table: pd.DataFrame) -> list[P
 
 def as_text(text: str) -> str:
     return _TAG_OPENING.sub("‹", text).translate(_LOOK_ALIKES)
-
-
-def _sample(labels: list[str], counts: Floats) -> dict[str, int]:
-    rounded = (counts + SMALL_CELL) // _STEP * _STEP
-    if not rounded.any():
-        return {"(all too small to show)": _STEP}
-    scaled = np.ceil(rounded * min(1, SAMPLE_ROWS / rounded.sum()))
-    return {label: int(rows) for label, rows in zip(labels, scaled, strict=True) if rows}

@@ -12,6 +12,7 @@ from scipy.stats import hypergeom
 
 from fftree.drift.bins import MISSING, OTHER
 from fftree.drift.histograms import Histogram
+from fftree.drift.shares import shares
 from fftree.privacy import SMALL_CELL
 from fftree.results.drift import DRIFT
 from fftree.stats.arrays import Floats
@@ -84,15 +85,12 @@ def _measure(histogram: Histogram, unavailable: Collection[str]) -> dict[str, ob
 
 
 def _largest_move(histogram: Histogram) -> str:
-    baseline, current = histogram.baseline, histogram.current
-    before, now = baseline / baseline.sum(), current / current.sum()
-    largest = int(np.abs(now - before).argmax())
-    label = histogram.labels[largest]
-    cells = [baseline[largest], current[largest]]
-    cells += [baseline.sum() - cells[0], current.sum() - cells[1]]
-    if any(0 < people < SMALL_CELL for people in cells):
-        return f"The share of “{label}” {'rose' if now[largest] > before[largest] else 'fell'}."
-    return f"The share of “{label}” went from {before[largest]:.0%} to {now[largest]:.0%}."
+    """In the bins and shares that are drawn."""
+    largest = max(shares(histogram), key=lambda it: abs(it.current - it.baseline), default=None)
+    if largest is None:
+        return "Too few people are behind the move to say more."
+    label, before, now = largest
+    return f"The share of “{label}” went from {before:.0%} to {now:.0%}."
 
 
 def _comings_and_goings(histogram: Histogram) -> str:

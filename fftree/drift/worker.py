@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
 if TYPE_CHECKING:
-    from fftree.results.drift import DriftPage, PageColumn
+    from fftree.results.drift import DriftPage, PageContent
 
 _TIMEOUT_SECONDS = 300
 _ENVIRONMENT = {"DO_NOT_TRACK": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -32,18 +32,18 @@ def warm_up() -> None:
         _executor(os.getpid())
 
 
-def draw_page(columns: "list[PageColumn]", threshold: float) -> "Callable[[], DriftPage]":
+def draw_page(content: "PageContent") -> "Callable[[], DriftPage]":
     """Start drawing, and give the function that waits for the page."""
     from fftree.results.drift import DriftPage
 
     with _starting:
         executor = _executor(os.getpid())
         try:
-            future = executor.submit(_draw, columns, threshold)
+            future = executor.submit(_draw, content)
         except RuntimeError:  # its process has died since the last page
             _executor.cache_clear()
             executor = _executor(os.getpid())
-            future = executor.submit(_draw, columns, threshold)
+            future = executor.submit(_draw, content)
 
     def page() -> DriftPage:
         try:
@@ -83,7 +83,7 @@ def _prepare(owner: int) -> None:
         import_module("fftree.drift.page")
 
 
-def _draw(columns: "list[PageColumn]", threshold: float) -> str:
+def _draw(content: "PageContent") -> str:
     from fftree.drift.page import draw
 
-    return draw(columns, threshold)
+    return draw(content)

@@ -17,10 +17,11 @@ import pandas as pd
 from fftree.explain.comparison import SampledComparison
 from fftree.explain.groups import Group
 from fftree.explain.rule_changes import SampledRule
+from fftree.privacy import decimals
 from fftree.results.explanation import RULE_GROUPS, Cause, InferredRule, Unavailable
 from fftree.stats.arrays import divide
 from fftree.stats.estimates import MIN_GROUP, Z_95
-from fftree.wording import applicants, capitalised, day_name, points, sentence
+from fftree.wording import applicants, capitalised, day_name, feature_name, sentence
 
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 _MOST_BARS = 6
@@ -44,13 +45,21 @@ class GapChange(NamedTuple):
         return self.gap_after - self.gap_before
 
     @property
-    def has_enough(self) -> bool:
+    def fewest(self) -> float:
         people = self.people, self.baseline_people
-        return min(*people, self.reference_people, self.baseline_reference_people) >= MIN_GROUP
+        return min(*people, self.reference_people, self.baseline_reference_people)
+
+    @property
+    def has_enough(self) -> bool:
+        return self.fewest >= MIN_GROUP
 
     @property
     def is_beyond_chance(self) -> bool:
         return abs(self.change) > Z_95 * self.error
+
+    def in_points(self, difference: float) -> str:
+        """A size, with the digits that this change's row is published with."""
+        return f"{abs(100 * difference):.{max(int(decimals(self.fewest)) - 2, 0)}f}"
 
     def row(self) -> dict[str, Any]:
         return self._asdict() | self.group._asdict() | _interval(self.change, self.error)
@@ -66,9 +75,10 @@ class Contribution(NamedTuple):
     def label(self) -> str:
         if self.cause == "unexplained":
             return "Unexplained"
+        name = feature_name(self.feature)
         if self.cause == "mix":
-            return f"Who applied: {self.feature or 'features together'}"
-        return f"Rule on {self.feature}" if self.feature else "Standard for everyone"
+            return f"Who applied: {name or 'features together'}"
+        return f"Rule on {name}" if name else "Standard for everyone"
 
     def row(self) -> dict[str, Any]:
         return self._asdict() | _interval(self.contribution, self.error)
@@ -173,11 +183,13 @@ class Decomposition:
         grew = "grew" if abs(gap.gap_after) > abs(gap.gap_before) else "narrowed"
         if gap.gap_after * gap.gap_before < 0 and abs(gap.gap_before) > Z_95 * gap.error / 2:
             grew = "moved"
+        whole = gap.in_points(gap.change)
+        unit = "point" if whole == "1" else "points"
         if main is None:
-            return f"No clear cause: the gap {grew} by {points(gap.change)}, and none stands out."
-        size, whole = points(main.contribution, unit=False), points(gap.change)
-        is_all = abs(main.contribution) >= abs(gap.change) or points(main.contribution) == whole
-        amount = f"{'all' if is_all else f'{size} of the'} {whole} by which the gap {grew}"
+            return f"No clear cause: the gap {grew} by {whole} {unit}, and none stands out."
+        size = gap.in_points(main.contribution)
+        is_all = abs(main.contribution) >= abs(gap.change) or size == whole
+        amount = f"{'all' if is_all else f'{size} of the'} {whole} {unit} by which the gap {grew}"
         ending = f"That explains {amount}."
         if main.cause == "unexplained":
             who, way = applicants(*gap.group[:2]), "less" if main.contribution < 0 else "more"
@@ -187,7 +199,7 @@ class Decomposition:
                 "do not record may account for it."
             )
         elif main.cause == "mix":
-            how = f"in {main.feature}" if main.feature else "in several features"
+            how = f"in {feature_name(main.feature) or 'several features'}"
             story = f"who applies has changed: the groups' applicants compare differently {how}"
         elif rule := self._changed_rule(main.feature):
             story = rule.clause
@@ -195,7 +207,8 @@ class Decomposition:
                 since = rule.since
                 ending += " The rule's start is known more exactly than the gap's."
         else:
-            story = f"decisions depend differently on {main.feature or 'borderline cases'}"
+            name = feature_name(main.feature) or "borderline cases"
+            story = f"decisions depend differently on {name}"
         opening = f"since {day_name(since, has_days)}, " if since else ""
         return f"{capitalised(opening + story)}. {ending}"
 

@@ -20,7 +20,7 @@ from fftree.stats.change_points import change_point, step_chi_squares
 from fftree.stats.cuts import Box, Cut, covered, round_cutoff
 from fftree.stats.estimates import MIN_GROUP
 from fftree.stats.scorecard import Slope
-from fftree.wording import as_written, cutoff, points
+from fftree.wording import as_written, cutoff, feature_name, points
 
 # By judgement, on simulated lenders that override up to 8% of their decisions.
 _DENIED = 0.06  # an approval rate that overrides alone can account for
@@ -95,6 +95,12 @@ class RuleReader:
         fewest = min((is_in & is_after).sum(), (is_in & ~is_after).sum())
         if abs(size) < _LEAST_EFFECT or fewest < SMALL_CELL:
             return None
+        if since:
+            # The two periods understate a rule that started within one of them.
+            residual = periods.approved - periods.approval.fitted
+            step = float(residual[is_in & is_after].mean() - residual[is_in & ~is_after].mean())
+            if step * size > 0:
+                effect, size = effect * is_after * step / size, step
         before, after = self._rate(is_in & ~is_after), self._rate(is_in & is_after)
         who = f"applicants with {self.words.box(periods.table, box)}"
         often = f"{points(size)} {'less' if size < 0 else 'more'} often"
@@ -107,7 +113,7 @@ class RuleReader:
             places = as_written(old), as_written(new)
             between = Cut(box[0].column, min(moved), max(moved))
             is_in = between.covers(periods.table.values)
-            name = periods.table.columns[between.column].name
+            name = feature_name(periods.table.columns[between.column].name)
             clause = f"the cut-off on {name} has moved from {cutoff(old)} to {cutoff(new)}"
         elif size < 0 and after <= min(_MOSTLY_DENIED, before / 4):
             clause = f"{who} are {_denied(after)}"

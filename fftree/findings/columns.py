@@ -16,7 +16,7 @@ from fftree.stats.arrays import Floats, prefix_sums
 from fftree.stats.days import DayIndex
 from fftree.stats.estimates import MIN_GROUP
 from fftree.stats.moments import Moments
-from fftree.wording import applicants, capitalised, day_name, during
+from fftree.wording import applicants, capitalised, day_name, on_nights
 
 # All by judgement: sizes that a reader would call a fault.
 _NULL_RISE, _UNKNOWN_RISE = 0.10, 0.05
@@ -40,7 +40,7 @@ def decision_signals(index: DayIndex, attribute: Attribute, alarms: float) -> It
         first_hit = int(np.searchsorted(hits.cumsum(), 0, side="right"))
         night = index.first_where(rows[:first_hit].cumsum() >= _MIN_ONE_SIDED_ROWS, -1)
         if night is not None:
-            summary = f"There were no {word} {during(index.span(0, first_hit), index.has_days)}."
+            summary = f"There were no {word} {on_nights(index, 0, first_hit)}."
             back = index.first_where(hits.cumsum() >= SMALL_CELL, night)
             yield Signal("approval_share", 0, night, back, summary, f"There are {word} now.")
     yield from _moved(Share(index, approved, rows), alarms, "approval_share", "approvals were")
@@ -83,7 +83,7 @@ def _moved(
 ) -> Iterator[Signal]:
     index = series.index
     for first, night, recovered, counts, size in moves(series, alarms):
-        span = capitalised(during(index.span(first, night + 1), index.has_days))
+        span = capitalised(on_nights(index, first, night + 1))
         now, before = _percent(*map(float, counts[:2])), _percent(*map(float, counts[2:]))
         summary = f"{span}, {what} {now} of {whole}, against {before} before."
         reason = "The share is back to what it was."
@@ -109,7 +109,7 @@ def _missing(
     night = index.first_where((filled <= 0) & (series.rows.cumsum() >= MIN_GROUP), -1)
     if night is not None:
         last = int(np.searchsorted(filled, 0, side="right"))
-        span = capitalised(during(index.span(0, last), index.has_days))
+        span = capitalised(on_nights(index, 0, last))
         is_filled = (2 * series.hits < series.rows) & (filled >= MIN_GROUP)
         back, summary = index.first_where(is_filled, night), f"{span}, {what} every decision."
         yield Signal(check, 0, night, back, summary, "The values are filled in.", name)
@@ -142,7 +142,7 @@ def _constant(index: DayIndex, column: ColumnHistory) -> Iterator[Signal]:
                 or is_single[max(first - _VARIED_NIGHTS, 0) : first].any()
             ):
                 continue
-        span = during(index.span(seen[first], seen[stop - 1] + 1), index.has_days)
+        span = on_nights(index, seen[first], seen[stop - 1] + 1)
         yield Signal(
             "constant_column",
             int(seen[first]),
@@ -183,7 +183,7 @@ def _categories(
         for first, night, back, share in _absences(index, counts, all_rows, surprise):
             if arrival and index.days[first] - index.days[arrival[0]] < 365:
                 continue  # a passing category is news once, as when a recoding is undone
-            span = during(index.span(first, back or len(index)), index.has_days)
+            span = on_nights(index, first, back or len(index))
             summary = f"The category “{label}” was absent from {name} {span}."
             reason, size = "The category is back.", max(share, _RARE_SHARE)
             signal = Signal(

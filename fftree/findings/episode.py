@@ -18,13 +18,15 @@ class Size(NamedTuple):
     high: float
     rows: float
     affected: float
+    z: float  # against parity
 
     @classmethod
     def of(
         cls, metric: Disparity, first: int, stop: int, gap: Estimate, rows: float, affected: float
     ) -> "Size":
         low, high = map(float, gap.interval())
-        return cls(metric, first, stop, float(gap.value), low, high, rows, affected)
+        z = float(gap.z(metric.parity))
+        return cls(metric, first, stop, float(gap.value), low, high, rows, affected, z)
 
 
 class Baseline(NamedTuple):
@@ -54,6 +56,7 @@ class Episode:
     recovery: Recovery | None
     baseline: Baseline | None = None
     has_faded: bool = False  # a change that the nights after its alarm do not bear out
+    has_onset: bool = True  # otherwise `since` is only the first of the nights that showed it
 
     def touches(self, first: int, last: int) -> bool:
         """Whether it was known by night `last`, and is about any night from `first` on."""

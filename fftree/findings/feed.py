@@ -187,7 +187,7 @@ def volume_moves(index: DayIndex, volume: Floats, alarms_per_year: float) -> Ite
             move.first,
             move.night,
             move.recovered,
-            f"The number of applications {during(span, index.has_days)} was "
+            f"The number of applications {during(span, index.has_days, index.is_dated)} was "
             f"{'under ' * (ratio < 0.01)}{size} the usual.",
             "The number of applications is back at its earlier level.",
             size=ratio if ratio > 1 else -1 / ratio,

@@ -23,6 +23,12 @@ DATA_CHECKS = {
     "group_share": "Jump in a group's share",
 }
 
+# The fields that only a replay gives. The ledger does not keep them.
+UNSTORED = (
+    *("parts", "since_basis", "measured_first", "measured_last", "reference_n", "p_value"),
+    *("mean", "reference_mean", "baseline_mean", "baseline_reference_mean"),
+)
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -31,8 +37,7 @@ class Finding:
     `track` says which findings of a group could be the same episode. `severity` is the gap in
     `severity_metric`, turned so that more is worse. `sure_severity` is the least that it can be,
     less a step too small to matter: an acknowledgement lapses when that passes its own severity.
-    `parts` are the subjects of the signals that a `data` finding joins, the earliest first. They
-    are not stored.
+    `parts` are the subjects of the signals that a `data` finding joins, the earliest first.
     """
 
     kind: Literal["level", "change", "data"]
@@ -60,6 +65,15 @@ class Finding:
     severity: float = math.nan
     sure_severity: float = math.nan
     parts: tuple[Subject, ...] = ()
+    since_basis: Literal["step", "window", ""] = ""
+    measured_first: date | None = None
+    measured_last: date | None = None
+    mean: float = math.nan
+    reference_mean: float = math.nan
+    baseline_mean: float = math.nan
+    baseline_reference_mean: float = math.nan
+    reference_n: float = math.nan
+    p_value: float = math.nan
 
     @property
     def subject(self) -> Subject:

@@ -47,7 +47,11 @@ def reopened(index: DayIndex, episodes: list[Episode]) -> list[Episode]:
             )
             if is_same and pause <= YEAR_DAYS and episode.other == last.other:
                 kept[-1] = replace(
-                    episode, since=last.since, first_seen=last.first_seen, baseline=last.baseline
+                    episode,
+                    since=last.since,
+                    has_onset=last.has_onset,
+                    first_seen=last.first_seen,
+                    baseline=last.baseline,
                 )
                 continue
         kept.append(episode)

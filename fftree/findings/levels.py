@@ -187,7 +187,8 @@ class LevelScan:
         if recovery or since >= self.index.trailing[-1]:
             stop = recovery.first if recovery else len(self.index)
             size = _whole(opening.series, since, stop) or size
-        return Episode(opening.series.group, other, metric, since, night, size, recovery)
+        group, has_onset = opening.series.group, onset is not None
+        return Episode(group, other, metric, since, night, size, recovery, has_onset=has_onset)
 
     @ignore_fp_errors
     def _onset(self, series: GapSeries, floor: int, night: int) -> int | None:

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from fftree.findings import sentences
 from fftree.findings.changes import ChangeScan
@@ -236,13 +237,26 @@ class _Replay:
             for at, (first, stats) in enumerate(lengths)
         ]
 
+    def _stats(self, attribute: Attribute, first: int, stop: int) -> WindowStats:
+        every = self.inputs.over([window_of(self.analyses, first, stop)])
+        return next(each for each in every if each.attribute is attribute)
+
+    def _means(self, attribute: Attribute, episode: Episode, first: int, stop: int) -> list[float]:
+        """The group's mean over some nights, the other group's, and the other group's rows."""
+        mean, pair = episode.size.metric.mean, np.array([episode.group, episode.other])
+        if mean.daily:
+            moments = attribute.daily[mean.name].over(np.array([first]), np.array([stop]))
+        else:
+            moments = self._stats(attribute, first, stop).moments[mean.name]
+        means = np.clip(moments.mean(pair), 0, 1) if mean.unit == "rate" else moments.mean(pair)
+        return [*means[0].tolist(), float(np.rint(moments.rows(episode.other)[0]))]
+
     def _amount(self, attribute: Attribute, episode: Episode) -> float:
         """A gap that is tested in standard deviations, in its measure's own unit."""
         size, registry = episode.size, self.inputs.registry
         for gap in registry.gaps if size.metric.unit == "deviations" else ():
             if gap.unit == "amount" and size.metric in registry.behind(gap):
-                every = self.inputs.over([window_of(self.analyses, size.first, size.stop)])
-                [stats] = (each for each in every if each.attribute is attribute)
+                stats = self._stats(attribute, size.first, size.stop)
                 return float(gap.estimate(stats, episode.group, episode.other).value[0])
         return np.nan
 
@@ -254,6 +268,9 @@ class _Replay:
             episode.recovery,
         )
         kept = index.span(baseline.first, baseline.stop) if baseline else None
+        measured = index.span(size.first, size.stop)
+        now = self._means(attribute, episode, size.first, size.stop)
+        before = self._means(attribute, episode, *baseline[:2]) if baseline else [np.nan] * 2
         trivial_step = abs(episode.metric.threshold - episode.metric.parity) / 10
         return Finding(
             kind="change" if baseline else "level",
@@ -280,4 +297,13 @@ class _Replay:
             severity_metric=episode.metric.name,
             severity=severity.estimate,
             sure_severity=severity.at_least - trivial_step,
+            since_basis="step" if episode.has_onset else "window",
+            measured_first=measured.first,
+            measured_last=measured.last,
+            mean=now[0],
+            reference_mean=now[1],
+            reference_n=now[2],
+            baseline_mean=before[0],
+            baseline_reference_mean=before[1],
+            p_value=float(2 * ndtr(-abs(size.z))),
         )

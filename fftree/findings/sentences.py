@@ -9,7 +9,7 @@ from fftree.metrics.definition import Disparity
 from fftree.metrics.window_stats import Attribute
 from fftree.privacy import SMALL_CELL
 from fftree.stats.days import DayIndex
-from fftree.wording import about, applicants, day_name, during, sentence
+from fftree.wording import about, applicants, day_name, on_nights, sentence
 
 
 def summary(index: DayIndex, attribute: Attribute, episode: Episode, amount: float) -> str:
@@ -18,8 +18,9 @@ def summary(index: DayIndex, attribute: Attribute, episode: Episode, amount: flo
     who, whom = (
         applicants(attribute.name, attribute.groups[at]) for at in (episode.group, episode.other)
     )
-    days = during(index.span(size.first, size.stop), index.has_days)
-    words = f"{days}, {_gap(size, who, whom, amount)}"
+    words = _gap(size, who, whom, amount)
+    if index.is_dated or not index.has_days or len(index) > 1:  # one undated file has no days
+        words = f"{on_nights(index, size.first, size.stop)}, {words}"
     limit = _amount(metric, metric.threshold)
     if baseline and math.isfinite(size.value):
         words += f", {_from(metric, baseline.value, size.value)}"
@@ -30,7 +31,10 @@ def summary(index: DayIndex, attribute: Attribute, episode: Episode, amount: flo
     if size.affected >= SMALL_CELL:
         words += ": " + metric.track.affected.format(about(size.affected))
     if episode.since < size.first:
-        words += f". The gap dates from {day_name(index.date(episode.since), index.has_days)}"
+        if episode.has_onset and index.is_dated:
+            words += f". The gap dates from {day_name(index.date(episode.since))}"
+        else:
+            words += f". The gap shows {on_nights(index, episode.since, size.stop)}"
     if episode.has_faded and not episode.recovery:
         words += ". The gap has been narrower since, but is not yet surely back where it was"
     return sentence(words)
@@ -39,7 +43,7 @@ def summary(index: DayIndex, attribute: Attribute, episode: Episode, amount: flo
 def resolution(index: DayIndex, episode: Episode) -> str:
     if episode.recovery is None:
         return ""
-    span = during(index.span(episode.recovery.first, episode.recovery.night + 1), index.has_days)
+    span = on_nights(index, episode.recovery.first, episode.recovery.night + 1)
     if episode.baseline:
         return sentence(f"the gap came back to its earlier level {span}")
     return sentence(f"the gap was within its threshold {span}")

@@ -8,7 +8,9 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
+from fftree.findings.acknowledgement import is_justified
 from fftree.findings.finding import Finding
+from fftree.findings.ranking import questions
 from fftree.metrics.registry import DECISIONS, Registry
 from fftree.periods import Span
 from fftree.privacy import SMALL_CELL
@@ -16,7 +18,7 @@ from fftree.results.loading import Quality
 from fftree.results.measurement import Freshness, Verdict
 from fftree.stats.arrays import Flags
 from fftree.stats.estimates import MIN_GROUP
-from fftree.wording import about, applicants, counted, listing, period_name, sentence
+from fftree.wording import about, applicants, counted, listing, lowered, period_name, sentence
 
 _MAX_NAMED = 3
 _REJECTED_SHARE = 0.01  # of applications: with more rejected, the rest may not stand for them
@@ -30,6 +32,10 @@ _NOT_SURE_ENOUGH = (
     "It is not yet a finding, which takes more evidence because it is tested again and again."
 )
 _REFERENCE_WHY = "For them, only a sure gap in approvals or denials is a finding."
+_UNDATED = (
+    "The decisions have no dates. Each file's are filed under one day: the date in its name, or "
+    "else the day on which it was loaded."
+)
 
 
 @dataclass(frozen=True)
@@ -50,20 +56,20 @@ class VerdictInputs:
     freshness: Freshness
     quality: Quality
     is_audit: bool
+    is_undated: bool  # its days are those of whole files
 
 
 def verdict(given: VerdictInputs) -> Verdict:
-    findings, rows = given.findings, _questions(given.registry, given.overall)
-    gaps = findings[findings["kind"] != "data"]
-    open_gaps = gaps[gaps["state"] == "open"]
-    in_review = _without(rows[rows["status"] == "review"], open_gaps)
+    findings, rows = given.findings, questions(given.registry, given.overall)
+    gaps = _open_gaps(findings)
+    justified, open_gaps = gaps[is_justified(gaps)], gaps[~is_justified(gaps)]
+    unjustified = partial(_unjustified, given.registry, justified)
+    in_review = _without(unjustified(rows[rows["status"] == "review"]), open_gaps)
     is_reference = in_review["group"] == in_review["reference"]
     flagged, references = in_review[~is_reference], in_review[is_reference]
     hidden = given.pooling[given.pooling["is_hidden"].astype(bool)]
-    segments = given.segments
-    in_segments = segments[
-        (segments["status"] == "review") & (segments["group"] != segments["reference"])
-    ]
+    segments = questions(given.registry, given.segments[given.segments["status"] == "review"])
+    in_segments = unjustified(segments[segments["group"] != segments["reference"]])
     in_segments = _without(in_segments, open_gaps, flagged)
     past = flagged.iloc[:0]
     if not given.is_audit:
@@ -73,7 +79,7 @@ def verdict(given: VerdictInputs) -> Verdict:
         in_segments = in_segments[~_has_recovered(given, in_segments)]
         hidden = hidden[_is_among(hidden, open_gaps, flagged)]
 
-    latest = _without(_questions(given.registry, given.latest), open_gaps, in_review)
+    latest = _without(unjustified(questions(given.registry, given.latest)), open_gaps, in_review)
     latest = latest[(latest["status"] == "review") & (latest["group"] != latest["reference"])]
     period = period_name(given.period.first, given.registry.config.period)
 
@@ -91,9 +97,10 @@ def verdict(given: VerdictInputs) -> Verdict:
     faults = list(_faults(given, rows))
     doubts = [
         *_about(past, "the 12 months' figures for {} still include a gap that has since closed"),
-        *_doubts(given, _without(rows, open_gaps, in_review), period),
+        *_doubts(given, _without(unjustified(rows), open_gaps, in_review), period),
     ]
-    reasons = (*signs, *faults, *doubts)
+    undated = [_UNDATED] if given.is_undated else []
+    reasons = (*signs, *faults, *doubts, *undated)
     # Findings alone notify and set the exit status, so they alone make a nightly run need review.
     named = (open_gaps, flagged, hidden, in_segments) if given.is_audit else (open_gaps,)
     gap_verdict = partial(Verdict, reasons=reasons, has_gap=True, unconfirmed=tuple(signs))
@@ -108,6 +115,11 @@ def verdict(given: VerdictInputs) -> Verdict:
         if faults:
             return gap_verdict("not_measurable", "Check the data", headline)
         return gap_verdict("watch", "Gap past threshold", headline)
+    if len(justified):
+        headline = f"A gap for {_names(justified)} remains, and is marked as justified."
+        if faults:
+            return gap_verdict("not_measurable", "Check the data", headline)
+        return gap_verdict("watch", "Gap justified", headline)
     if faults:
         headline = (
             "There is no finding of a gap in the data at hand, but it cannot support an all-clear."
@@ -120,7 +132,24 @@ def verdict(given: VerdictInputs) -> Verdict:
         headline = "There is no finding so far, but not every result is a pass."
         return Verdict("watch", "No finding so far", headline, reasons)
     headline = "Every comparison that the data allows is within its threshold."
-    return Verdict("ok", "All clear", headline, tuple(_notes(given)))
+    return Verdict("ok", "All clear", headline, (*_notes(given), *undated))
+
+
+def _open_gaps(findings: pd.DataFrame) -> pd.DataFrame:
+    return findings[(findings["kind"] != "data") & (findings["state"] == "open")]
+
+
+def _unjustified(registry: Registry, justified: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows of metrics, less those that show a justified finding's gap. A group may have others."""
+    covered = {
+        (attribute, group, metric.name)
+        for attribute, group, name in justified[["attribute", "group", "metric"]].to_numpy()
+        for metric in registry.disparities.values()
+        if registry.disparities[name].track in (metric.track, *metric.track.echoes)
+    }
+    behind = (registry.behind(registry[name])[0].name for name in rows["metric"])
+    keys = zip(rows["attribute"], rows["group"], behind, strict=True)
+    return rows[np.array([key not in covered for key in keys], np.bool_)] if covered else rows
 
 
 def _has_recovered(given: VerdictInputs, rows: pd.DataFrame) -> Flags:
@@ -145,14 +174,6 @@ def _was_there_before(registry: Registry, finding: Finding) -> bool:
     """Whether a change has gone back to a gap that is itself past the threshold."""
     side = registry.disparities[finding.metric].side(finding.threshold)
     return bool(side * (finding.baseline_value - finding.threshold) > 0)
-
-
-def _questions(registry: Registry, table: pd.DataFrame) -> pd.DataFrame:
-    """A row per question asked: the disparities, and the reference's means."""
-    asked = [metric for metrics in registry.tracks.values() for metric in metrics]
-    is_mean = table["metric"].isin([metric.mean.name for metric in asked])
-    is_disparity = table["metric"].isin([metric.name for metric in asked])
-    return table[is_disparity | (is_mean & (table["group"] == table["reference"]))]
 
 
 def _data_findings(findings: pd.DataFrame) -> tuple[list[str], int]:
@@ -202,12 +223,20 @@ def _doubts(given: VerdictInputs, rows: pd.DataFrame, period: str) -> Iterator[s
     rows = rows[~is_reference]
     status = rows["status"]
     yield from _about(rows[status == "watch"], "the data cannot rule out a gap for {}")
-    yield from _about(rows[status == "too_few"], "some comparisons have too few people for {}")
-    if is_reference_unsure and len(rows) and (status == "ok").all():
+    few = rows[status == "too_few"]
+    named = few[_is_among(few, given.overall[given.overall["n"] >= SMALL_CELL])]
+    yield from _about(named, "some comparisons have too few people for {}")
+    if len(named) < len(few):
+        yield "Some groups have too few people to compare, or to name."
+    # Said only where nothing else stands in the way of an all-clear.
+    has_gap = (given.overall["status"] == "review").any() or _open_gaps(given.findings).size
+    if is_reference_unsure and len(rows) and (status == "ok").all() and not has_gap:
         yield "The data cannot rule out that a reference group fares worse than another group."
     unmeasured = rows["metric"][status == "not_measurable"]
     if len(unmeasured):
-        labels = [given.registry[name].label.lower() for name in unmeasured.unique()]
+        labels = [lowered(given.registry[name].label) for name in unmeasured.unique()]
+        if len(labels) > _MAX_NAMED + 1:
+            labels[_MAX_NAMED:] = [f"{len(labels) - _MAX_NAMED} other metrics"]
         yield sentence(f"for some groups, the {listing(labels)} could not be measured")
     if given.is_partial and not given.is_audit:
         yield sentence(f"the figures for {period} are partial")

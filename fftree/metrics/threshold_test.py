@@ -20,8 +20,16 @@ from fftree.stats.estimates import MIN_GROUP, Estimate
 
 # A status's label and meaning, worst first.
 STATUSES = {
-    "review": ("Review", "Past the threshold, and the gap is unlikely to be chance."),
-    "watch": ("Watch", "Inconclusive: the data allows a gap on either side of the threshold."),
+    "review": (
+        "Review",
+        "The estimate is past the threshold, and the gap is unlikely to be chance. Its interval "
+        "may still reach back inside the threshold.",
+    ),
+    "watch": (
+        "Watch",
+        "Inconclusive: the interval reaches past the threshold, but either the estimate does not "
+        "or the gap may be chance.",
+    ),
     "too_few": ("Too few", f"Under {MIN_GROUP} people in the group or in the reference group."),
     "not_measurable": ("Not measurable", "The data cannot answer this question."),
     "ok": ("OK", "The whole 95% interval is within the threshold. This is the only pass."),

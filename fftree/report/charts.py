@@ -16,6 +16,7 @@ Row = Any
 
 _MOST_DOTS = 40
 _MOST_DATES = 4
+_MARK_WIDTH, _MARK_HEIGHT = 4, 9  # in percent of a chart on a phone
 
 
 class Tick(NamedTuple):
@@ -165,13 +166,22 @@ def trend(
         threshold,
         "".join(line),
         "".join(band),
-        dots,
+        _apart(dots),
         zones(metric, threshold, scale),
         scale.at(metric.parity),
         scale.ticks(metric.unit),
         timeline.ticks,
         sorted(at for at in places if at is not None),
     )
+
+
+def _apart(dots: Sequence[Dot]) -> list[Dot]:
+    """Where marks would overlap, the newest is drawn, and one for review before any other."""
+    kept: list[Dot] = []
+    for dot in sorted(dots, key=lambda dot: (dot.status != "review", -dot.x)):
+        if all(abs(dot.x - x) >= _MARK_WIDTH or abs(dot.y - y) >= _MARK_HEIGHT for x, y, _ in kept):
+            kept.append(dot)
+    return sorted(kept)
 
 
 def _band(run: Sequence[tuple[float, Row]], scale: Scale) -> str:

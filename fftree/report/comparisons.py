@@ -1,4 +1,4 @@
-"""The views of groups side by side: the grid, the trends and the segments."""
+"""The views of groups side by side: their statuses, their trends and the first screen's chart."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,10 +7,9 @@ from datetime import date
 
 import pandas as pd
 
-from fftree.config.data import UNKNOWN
+from fftree.findings.ranking import questions
 from fftree.metrics.definition import Disparity
 from fftree.metrics.registry import DECISIONS, Registry
-from fftree.metrics.threshold_test import STATUSES
 from fftree.metrics.window_stats import APPROVAL_RATE
 from fftree.periods import Span, periods_in
 from fftree.report import charts
@@ -24,10 +23,8 @@ Key = tuple[str, str]  # attribute, group
 _MOST_PANELS = 60
 _MOST_POINTS = 6000
 _MOST_PERIODS = 366
-_MOST_SEGMENT_ROWS = 300
 _MOST_IN_OVERVIEW = 6
 
-_RANK = {status: rank for rank, status in enumerate(STATUSES)}
 _KEY = ("attribute", "group")
 
 
@@ -43,10 +40,12 @@ def rows_by(table: pd.DataFrame, *keys: str) -> dict[tuple[str, ...], list[Row]]
 
 
 @dataclass(frozen=True)
-class Standing:
-    """A group's metrics for one stretch of time, by name."""
+class GroupSummary:
+    """A group's metrics over the report's span, by name, and its one overall status."""
 
     metrics: dict[str, Row]
+    worst: Row  # the result that gives its status, unless a finding does
+    has_finding: bool
 
     @property
     def rate(self) -> Row:
@@ -61,58 +60,40 @@ class Standing:
         return bool(self.rate.group == self.rate.reference)
 
     @property
+    def status(self) -> str:
+        return "review" if self.has_finding else str(self.worst.status)
+
+    @property
+    def has_approval_gap(self) -> bool:
+        """Whether it is clearly approved less often, and that is no pass."""
+        gap = self.metrics["approval_rate_difference"]
+        return bool(gap.status == "review" or (gap.status == "watch" and gap.high < 0))
+
+    @property
     def under_review(self) -> list[str]:
         return [name for name, row in self.metrics.items() if row.status == "review"]
 
-    @property
-    def order(self) -> tuple[bool, bool, int, float]:
-        """Named groups first; then any review, the status of its decisions, and its size."""
-        size = 0 if pd.isna(self.rate.n) else self.rate.n
-        return self.rate.group == UNKNOWN, not self.under_review, _RANK[self.rate.status], -size
 
-
-def standings(table: pd.DataFrame, *within: str) -> list[Standing]:
-    found = rows_by(table, *within, "attribute", "group").values()
-    every = (Standing({row.metric: row for row in rows}) for rows in found)
-    return sorted((one for one in every if APPROVAL_RATE in one.metrics), key=lambda one: one.order)
-
-
-@dataclass(frozen=True)
-class Grid:
-    columns: dict[str, float]  # the tested metrics that some group has, and their thresholds
-    attributes: dict[str, list[Standing]]  # the reference first, then the worst
-    unmeasured: dict[str, list[str]]  # reason: the metrics that no group has
-    notes: dict[str, int]  # a reason behind some cells: its footnote's number
-
-
-def grid(registry: Registry, overall: pd.DataFrame, groups: Sequence[Standing]) -> Grid:
-    columns, unmeasured, notes = {}, defaultdict(list), dict[str, int]()
-    by_metric = rows_by(overall, "metric")
-    for name in registry.disparities:
-        rows = by_metric.get((name,))
-        if rows and all(row.status == "not_measurable" for row in rows):
-            unmeasured[rows[0].reason].append(name)
-        elif rows:
-            columns[name] = rows[0].threshold
-    attributes: dict[str, list[Standing]] = {name: [] for name in overall["attribute"].unique()}
-    for group in sorted(groups, key=lambda one: not one.is_reference):
-        attributes[group.rate.attribute].append(group)
-        noted = ("review",) if group.is_reference else ("review", "watch", "not_measurable")
-        for name in group.metrics if group.is_reference else columns:
-            row = group.metrics.get(name)
-            if row and row.reason and row.status in noted:
-                notes.setdefault(row.reason, len(notes) + 1)
-    return Grid(columns, attributes, dict(unmeasured), notes)
+def summaries(
+    registry: Registry, overall: pd.DataFrame, found: Sequence[Key]
+) -> list[GroupSummary]:
+    """Worst first. `found` are the groups with an open finding, in their order."""
+    rows, asked = (rows_by(table, *_KEY) for table in (overall, questions(registry, overall)))
+    every = (
+        GroupSummary({row.metric: row for row in rows[key]}, asked[key][0], key in found)
+        for key in dict.fromkeys([*found, *asked])
+        if key in asked
+    )
+    return [one for one in every if APPROVAL_RATE in one.metrics]
 
 
 @dataclass(frozen=True)
 class Panel:
     """A group through time: its charts, and their numbers by period, newest first."""
 
-    group: Standing
+    group: GroupSummary
     trends: dict[str, charts.Trend]
     periods: list[tuple[str, dict[str, Row]]]
-    has_finding: bool
 
 
 @dataclass(frozen=True)
@@ -125,7 +106,7 @@ class Trends:
 
 
 def trends(
-    registry: Registry, measurement: Measurement, groups: Sequence[Standing]
+    registry: Registry, measurement: Measurement, groups: Sequence[GroupSummary]
 ) -> Trends | None:
     """None where there is one period only."""
     metrics, found, kind = measurement.metrics, measurement.findings, registry.config.period
@@ -135,7 +116,6 @@ def trends(
         return None
     findings = rows_by(found[(found["state"] == "open") & (found["kind"] != "data")], *_KEY)
     compared = [group for group in groups if not group.is_reference]
-    compared.sort(key=lambda group: group.key not in findings)
     chosen = {group.key: group for group in compared[:_MOST_PANELS]}
     always = [metric.name for metric in registry.tracks[DECISIONS]]
     drawn = {
@@ -169,59 +149,38 @@ def trends(
                 for m in map(registry.disparities.__getitem__, lines)
             },
             [(names[period], by_period[period]) for period in sorted(by_period, reverse=True)],
-            key in findings,
         )
     span = Span(timeline.firsts[0], measurement.as_of)
     return Trends(panels, too_small, len(compared) - len(chosen), span, most < len(periods))
 
 
 def _starts(registry: Registry, findings: Sequence[Row], metric: Disparity) -> list[str]:
-    return [
-        each.since for each in findings if registry.disparities[each.metric].track == metric.track
-    ]
+    own = (each for each in findings if registry.disparities[each.metric].track == metric.track)
+    return [each.since for each in own if each.since_basis == "step"]
 
 
-def unfound_gap(registry: Registry, overall: pd.DataFrame) -> Row | None:
+def unfound_gap(groups: Sequence[GroupSummary]) -> Row | None:
     """The result to draw where one needs review and no finding is open."""
-    tested = registry.disparities
-    is_review = overall["metric"].isin(tested) & (overall["status"] == "review")
-    rows = rows_of(overall[is_review & overall["value"].notna()])
-    return min(
-        rows, key=lambda r: (r.group == UNKNOWN, tested[r.metric].track != DECISIONS), default=None
-    )
+    worst = (group.worst for group in groups if not group.is_reference)
+    return next((row for row in worst if row.status == "review" and pd.notna(row.value)), None)
 
 
 def overview(
-    registry: Registry, overall: pd.DataFrame, finding: Row | None
+    registry: Registry, groups: Sequence[GroupSummary], gap: Row | None
 ) -> charts.Intervals | None:
-    """A gap's group among its attribute's, or else the groups that could hide the most."""
-    metric = registry.disparities[finding.metric if finding else "adverse_impact_ratio"]
-    rows = rows_of(overall[(overall["metric"] == metric.name) & overall["value"].notna()])
-    if finding:
-        rows = [row for row in rows if row.attribute == finding.attribute]
-        rows.sort(key=lambda row: (row.group != finding.group, _RANK[row.status]))
-        rows = rows if rows and rows[0].group == finding.group else []
-    else:
-        rows = sorted((row for row in rows if pd.notna(row.could_hide)), key=lambda r: r.could_hide)
+    """A gap's group among its attribute's, or else the worst groups."""
+    metric = registry.disparities[gap.metric if gap else "adverse_impact_ratio"]
+    rows = [group.metrics[metric.name] for group in groups if metric.name in group.metrics]
+    rows = [row for row in rows if pd.notna(row.value)]
+    if gap:
+        rows = [row for row in rows if row.attribute == gap.attribute]
+        rows.sort(key=lambda row: row.group != gap.group)
+        rows = rows if rows and rows[0].group == gap.group else []
     return charts.intervals(metric, rows[:_MOST_IN_OVERVIEW]) if rows else None
 
 
-@dataclass(frozen=True)
-class Segments:
-    pooling: list[Row]  # hidden gaps first, then by status
-    flagged: list[Standing]  # a group in a unit, where its decisions need review
-    others: list[Standing]
-    left_out: int
-
-
-def segments(measurement: Measurement) -> Segments:
-    table = measurement.segments
-    units = standings(table[table["group"] != table["reference"]], "segment_column", "segment")
-    shown = [unit for unit in units if unit.rate.status != "too_few"][:_MOST_SEGMENT_ROWS]
-    pooling = [row for row in rows_of(measurement.pooling) if row.status != "too_few"]
-    return Segments(
-        sorted(pooling, key=lambda row: (not row.is_hidden, _RANK[row.status])),
-        [unit for unit in shown if unit.rate.status == "review"],
-        [unit for unit in shown if unit.rate.status != "review"],
-        len(units) - len(shown),
-    )
+def widest_possible(groups: Sequence[GroupSummary]) -> Row | None:
+    """The adverse impact ratio whose interval reaches lowest."""
+    rows = (group.metrics.get("adverse_impact_ratio") for group in groups)
+    known = [row for row in rows if row and pd.notna(row.could_hide)]
+    return min(known, key=lambda row: row.could_hide, default=None)

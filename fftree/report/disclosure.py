@@ -11,7 +11,7 @@ import pandas as pd
 
 from fftree.config import MonitorConfig
 from fftree.metrics.registry import Registry
-from fftree.privacy import FIGURES_FROM, SMALL_CELL, decimals, rounded, tens
+from fftree.privacy import FIGURES_FROM, SMALL_CELL, coarse, decimals, rounded, tens
 from fftree.report.screening import (
     fewest,
     nameable,
@@ -24,10 +24,18 @@ from fftree.results import book
 from fftree.results import explanation as explained
 from fftree.results.analysis import Analysis
 from fftree.results.audit import FILE_REVIEW_SIZES, SUBGROUPS
-from fftree.results.drift import DRIFT
+from fftree.results.drift import DRIFT, DRIFT_SHARES
 from fftree.results.explanation import Comparison, Explanation, Surrogate, SurrogateNode
 from fftree.results.loading import MATCH_COUNTS, Quality
-from fftree.results.measurement import FINDINGS, METRICS, OVERALL, POOLING, SEGMENTS, Measurement
+from fftree.results.measurement import (
+    FINDING_SEGMENTS,
+    FINDINGS,
+    METRICS,
+    OVERALL,
+    POOLING,
+    SEGMENTS,
+    Measurement,
+)
 from fftree.results.schema import LABEL, PEOPLE, Schema
 
 _REJECTED = Schema(attribute=LABEL, group=LABEL, rows=PEOPLE)
@@ -44,7 +52,8 @@ def disclose(config: MonitorConfig, analysis: Analysis) -> Analysis:
             file_review=screen(FILE_REVIEW_SIZES, audit.file_review),
         )
     if drift:
-        drift = replace(drift, table=screen(DRIFT, drift.table))
+        shares = screen(DRIFT_SHARES, drift.shares)
+        drift = replace(drift, table=screen(DRIFT, drift.table), shares=shares)
     return Analysis(
         measurement=_measurement(analysis.measurement, Registry.of(config, analysis.measurement)),
         explanation=_explanation(explanation) if explanation else None,
@@ -85,6 +94,8 @@ def _measurement(given: Measurement, registry: Registry) -> Measurement:
         findings=_findings(given.findings, registry),
         scores=scores,
         examination=examination,
+        finding_segments=screen_metrics(FINDING_SEGMENTS, given.finding_segments, registry),
+        decided=int(coarse(given.decided)),
     )
 
 
@@ -112,6 +123,9 @@ def _explanation(given: Explanation) -> Explanation:
         finding_causes=screen(explained.FINDING_CAUSES, given.finding_causes),
         comparison=_comparison(given.comparison) if given.comparison else None,
         standing=screen(book.STANDING_GAPS, given.standing, finer=1),
+        finding_comparisons={
+            key: _comparison(each) for key, each in given.finding_comparisons.items()
+        },
         faithful=_tree(given.faithful),
         ranked_rules=screen(explained.RANKED_RULES, given.ranked_rules),
         fair=_tree(given.fair),

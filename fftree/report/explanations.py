@@ -1,7 +1,8 @@
 """The views of an explanation: waterfalls, trees and the frontier of alternatives."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -10,9 +11,16 @@ import pandas as pd
 
 from fftree.report.charts import Row, Scale
 from fftree.report.comparisons import Key, rows_by, rows_of
-from fftree.results.explanation import Alternatives, Comparison, Surrogate, SurrogateNode
+from fftree.results.explanation import (
+    Alternatives,
+    Comparison,
+    InferredRule,
+    Surrogate,
+    SurrogateNode,
+)
 
 _MOST_WATERFALLS = 20
+_MOST_PARTS = 6
 _MOST_GAP_COLUMNS = 3
 
 
@@ -27,9 +35,10 @@ class Waterfall:
     gap: Row
     bars: list[Row]
     scale: Scale
+    comparison: Comparison
 
 
-def waterfalls(comparison: Comparison | None, worst_first: Sequence[Key]) -> list[Waterfall]:
+def waterfalls(comparison: Comparison | None, worst_first: Iterable[Key]) -> list[Waterfall]:
     """Groups whose change has a clear cause come first."""
     if comparison is None:
         return []
@@ -42,9 +51,55 @@ def waterfalls(comparison: Comparison | None, worst_first: Sequence[Key]) -> lis
             gaps[key][0],
             bars[key],
             Scale.around([0, *(end for bar in bars[key] for end in (bar.start, bar.end))]),
+            comparison,
         )
         for key in keys[:_MOST_WATERFALLS]
     ]
+
+
+@dataclass(frozen=True)
+class Division:
+    """A standing gap against a group, in parts: the largest first, and what they leave."""
+
+    parts: list[Row]
+    rest: Row
+    scale: Scale
+
+    @property
+    def main(self) -> Row | None:
+        return next((part for part in self.parts if part.high < 0), None)
+
+    @property
+    def is_rest_clear(self) -> bool:
+        return bool(self.rest.high < 0)
+
+
+def divisions(table: pd.DataFrame, basis: str, groups: Iterable[Key]) -> dict[Key, Division]:
+    """For those of `groups` that are approved less often than their reference."""
+    is_shown = (table["basis"] == basis) & ~table["is_withheld"] & (table["gap"] < 0)
+    rows, found = rows_by(table[is_shown].sort_values("contribution"), "attribute", "group"), {}
+    for key in [key for key in groups if key in rows][:_MOST_WATERFALLS]:
+        [rest] = (row for row in rows[key] if not row.factor)
+        parts = [row for row in rows[key] if row.factor]
+        scale = Scale.around([0, rest.gap, *(row.contribution for row in rows[key])])
+        if len(parts) > _MOST_PARTS:
+            small = sorted(parts, key=lambda row: -abs(row.contribution))[_MOST_PARTS - 1 :]
+            size, unknown = sum(row.contribution for row in small), math.nan
+            others = rest._replace(factor="all else", contribution=size, low=unknown, high=unknown)
+            parts = [*(row for row in parts if row not in small), others]
+        found[key] = Division(parts, rest, scale)
+    return found
+
+
+def rule_changes(comparisons: Iterable[Comparison | None]) -> list[tuple[InferredRule, Comparison]]:
+    """Each rule once, as the first of `comparisons` to have it gives it."""
+    found: dict[frozenset[str], list[tuple[InferredRule, Comparison]]] = {}
+    for comparison in filter(None, comparisons):
+        known = set(found)
+        for rule in comparison.rule_changes:
+            if rule.kind != "unchanged" and (features := frozenset(rule.features)) not in known:
+                found.setdefault(features, []).append((rule, comparison))
+    return [change for changes in found.values() for change in changes]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 from datetime import UTC, date, datetime
 
+import numpy as np
 from jinja2 import pass_context
 from jinja2.runtime import Context
 
@@ -11,9 +12,10 @@ from fftree.config.data import UNKNOWN
 from fftree.findings.finding import DATA_CHECKS
 from fftree.periods import Span
 from fftree.privacy import SMALL_CELL
-from fftree.wording import capitalised, counted, day_name, span_name
+from fftree.wording import capitalised, counted, cutoff, day_name, feature_name, lowered, span_name
 
 NONE = "–"
+_LEAST_P = 0.001
 
 
 def _signed(text: str) -> str:
@@ -23,40 +25,57 @@ def _signed(text: str) -> str:
 
 
 @pass_context
-def figure(context: Context, value: float, metric: str, is_rounded: bool = False) -> str:
-    """A metric's value, with no more digits than a rounded one has."""
-    unit = context["registry"][metric].unit
+def figure(context: Context, value: float, metric: str, decimals: int = 3) -> str:
+    """A metric's value, with no digit beyond the `decimals` that the privacy gate has left it."""
+    definition = context["registry"][metric]
+    unit = definition.unit
     if unit in ("rate", "points"):
-        return (percent if unit == "rate" else points)(value, is_rounded)
-    amount = ",.0f" if abs(value) >= 1000 else ".4g"
-    form = {"ratio": ".2f", "people": ",.0f", "deviations": "+.2f", "amount": amount}[unit]
-    return NONE if math.isnan(value) else _signed(f"{value:{form}}")
+        return (percent if unit == "rate" else points)(value, decimals)
+    places = {"amount": max(decimals, 0), "people": 0}.get(unit, min(decimals, 2))
+    sign = "+" if definition is not definition.mean and unit in ("amount", "deviations") else ""
+    return NONE if math.isnan(value) else _signed(f"{value:{sign},.{places}f}")
 
 
-def percent(share: float, is_rounded: bool = False) -> str:
-    return NONE if math.isnan(share) else f"{share:.{int(not is_rounded)}%}"
+def percent(share: float, decimals: int = 3) -> str:
+    return NONE if math.isnan(share) else f"{_about(decimals)}{share:.{max(decimals - 2, 0)}%}"
 
 
-def points(difference: float, is_rounded: bool = False) -> str:
+def points(difference: float, decimals: int = 3) -> str:
     """A difference of rates in percentage points, without the unit."""
     if math.isnan(difference):
         return NONE
-    return _signed(f"{100 * difference:+.{int(not is_rounded)}f}")
+    return _about(decimals) + _signed(f"{100 * difference:+.{max(decimals - 2, 0)}f}")
 
 
-def ratio(value: float) -> str:
-    return NONE if math.isnan(value) else f"{value:.2f}"
+def _about(decimals: int) -> str:
+    """60% would claim a digit that 0.6 does not have."""
+    return "about " if decimals == 1 else ""
+
+
+def ratio(value: float, decimals: int = 2) -> str:
+    return NONE if math.isnan(value) else f"{value:.{min(decimals, 2)}f}"
+
+
+def estimated(value: float) -> str:
+    """Two significant digits, as the privacy gate leaves an estimate."""
+    if math.isnan(value):
+        return NONE
+    return _signed(np.format_float_positional(value, 2, unique=False, fractional=False, trim="-"))
+
+
+def p_value(chance: float) -> str:
+    return f"p < {_LEAST_P}" if chance < _LEAST_P else f"p = {chance:.2g}"
 
 
 def number(count: float) -> str:
     return NONE if math.isnan(count) else f"{count:,.0f}"
 
 
-def people(count: float, is_rounded: bool = True) -> str:
+def people(count: float) -> str:
     """A count that has passed the gate, where NaN stands for a small one."""
     if math.isnan(count):
         return f"under {SMALL_CELL}"
-    return f"about {abs(count):,.0f}" if is_rounded and count else f"{abs(count):,.0f}"
+    return f"about {abs(count):,.0f}" if count else "0"
 
 
 def day(value: date | str) -> str:
@@ -70,7 +89,11 @@ def moment(value: str) -> str:
 
 @pass_context
 def days(context: Context, span: Span) -> str:
-    return span_name(span, context["has_days"])
+    return span_name(span, context["has_days"], context["config"].columns.date is not None)
+
+
+def dates(first: str, last: str) -> Span:
+    return Span(date.fromisoformat(first), date.fromisoformat(last))
 
 
 @pass_context
@@ -87,7 +110,8 @@ def metric_label(context: Context, name: str) -> str:
 
 def who(group: str, attribute: str) -> str:
     """A group with its attribute, since labels such as "62+" or "Unknown" say little alone."""
-    return f"{UNKNOWN} {attribute}" if group == UNKNOWN else f"{group} ({attribute})"
+    name = feature_name(attribute)
+    return f"{UNKNOWN} {name}" if group == UNKNOWN else f"{group} ({name})"
 
 
 def applicants(group: str, attribute: str) -> str:
@@ -97,7 +121,8 @@ def applicants(group: str, attribute: str) -> str:
 FILTERS = {
     function.__name__: function
     for function in (
-        *(figure, percent, points, ratio, number, people, counted),
-        *(day, moment, days, when, metric_label, who, applicants, capitalised),
+        *(figure, percent, points, ratio, estimated, p_value, cutoff, number, people, counted),
+        *(day, moment, days, dates, when),
+        *(metric_label, feature_name, who, applicants, capitalised, lowered),
     )
 }

@@ -7,8 +7,8 @@ from typing import Any
 
 from fftree.config import MonitorConfig
 from fftree.metrics.registry import Registry
-from fftree.report import comparisons, explanations, stories
-from fftree.report.comparisons import Key, rows_by, rows_of
+from fftree.report import comparisons, explanations, grids, segments, stories
+from fftree.report.comparisons import GroupSummary, Key, rows_by, rows_of
 from fftree.report.render import render
 from fftree.report.site import IndexEntry
 from fftree.results.analysis import Analysis
@@ -36,20 +36,15 @@ def main_page(shown: Analysis, evidently: DriftPage, facts: PageFacts) -> bytes:
     registry = Registry.of(facts.config, measurement)
     open_before = previous.open_findings if previous else []
     findings = stories.tell(
+        registry,
         measurement.findings,
         explanation.finding_causes if explanation else FINDING_CAUSES.table(),
         open_before if facts.is_latest else None,
     )
-    groups = comparisons.standings(measurement.overall)
-    compared = [group.key for group in groups if not group.is_reference]
-    told = [story.key for story in findings.stories if story.key in compared]
-    worst_first = list(dict.fromkeys(told + compared))
-    trends = comparisons.trends(registry, measurement, groups)
-    gap = (
-        findings.stories[0].lead
-        if findings.stories
-        else comparisons.unfound_gap(registry, measurement.overall)
-    )
+    found = [story.key for story in findings.stories]
+    groups = comparisons.summaries(registry, measurement.overall, found)
+    worst_first = [group.key for group in groups if not group.is_reference]
+    gap = findings.stories[0].lead if findings.stories else comparisons.unfound_gap(groups)
     period = period_name(measurement.period.first, facts.config.period)
     return render(
         "report.html",
@@ -57,20 +52,56 @@ def main_page(shown: Analysis, evidently: DriftPage, facts: PageFacts) -> bytes:
         **vars(shown),
         monitor=facts.config.name,
         period=capitalised(period),
+        is_undated=facts.has_days and facts.config.columns.date is None,
         registry=registry,
         evidently=evidently,
         findings=findings,
         worst_first=worst_first,
-        grid=comparisons.grid(registry, measurement.overall, groups),
-        trends=trends,
+        summaries={group.key: group for group in groups},
+        grid=grids.grid(registry, measurement.overall, groups, findings),
+        trends=comparisons.trends(registry, measurement, groups),
         gap=gap,
-        overview=comparisons.overview(registry, measurement.overall, gap),
-        segments=comparisons.segments(measurement),
+        overview=comparisons.overview(registry, groups, gap),
+        widest=comparisons.widest_possible(groups),
+        segments=segments.segments(registry, measurement, findings, worst_first),
+        **_cause_views(explanation, findings, groups),
         **_explanation_views(explanation, worst_first),
         rows_of=rows_of,
         rows_by=rows_by,
         by_group=partial(explanations.by_group, worst_first=worst_first),
     )
+
+
+def _cause_views(
+    explanation: Explanation | None, findings: stories.Findings, groups: list[GroupSummary]
+) -> dict[str, Any]:
+    """What an open finding explains is told from its own baseline, and not again by period."""
+    if explanation is None:
+        return {"finding_waterfalls": {}, "divisions": {}, "control_divisions": {}}
+    own = explanation.finding_comparisons
+    explained = [finding for finding in findings.open if finding.id in own]
+    told = {(finding.attribute, finding.group) for finding in explained}
+    compared = [group for group in groups if not group.is_reference]
+    untold = [group.key for group in compared if group.key not in told]
+    with_gap = [group.key for group in compared if group.has_approval_gap]
+    return {
+        "finding_waterfalls": {
+            finding.id: chart
+            for finding in [*explained, *findings.resolved]
+            for chart in explanations.waterfalls(
+                own.get(finding.id), [(finding.attribute, finding.group)]
+            )
+        },
+        "explained": explained,
+        "divisions": explanations.divisions(
+            explanation.standing, "features", (key for key in with_gap if key not in told)
+        ),
+        "control_divisions": explanations.divisions(explanation.standing, "controls", with_gap),
+        "waterfalls": explanations.waterfalls(explanation.comparison, untold),
+        "rule_changes": explanations.rule_changes(
+            [*(own[finding.id] for finding in explained), explanation.comparison]
+        ),
+    }
 
 
 def _explanation_views(explanation: Explanation | None, worst_first: list[Key]) -> dict[str, Any]:
@@ -79,7 +110,6 @@ def _explanation_views(explanation: Explanation | None, worst_first: list[Key]) 
     alternatives = explanation.alternatives
     candidate = alternatives.candidate if alternatives else None
     return {
-        "waterfalls": explanations.waterfalls(explanation.comparison, worst_first),
         "faithful": explanations.drawing(explanation.faithful, worst_first),
         "fair": explanations.drawing(explanation.fair, worst_first),
         "candidate": explanations.drawing(candidate, worst_first),

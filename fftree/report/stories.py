@@ -1,12 +1,18 @@
-"""Findings as the first screen tells them: one story for each group, the worst first."""
+"""Findings as the page tells them: one story for each group, the worst first."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import date
 
 import pandas as pd
 
+from fftree.metrics.registry import DECISIONS, Registry
+from fftree.periods import period_of
 from fftree.report.charts import Row
-from fftree.report.comparisons import Key, rows_of
+from fftree.report.comparisons import GroupSummary, Key, rows_of
+
+# What stands on the page in place of a pass that an open finding contradicts.
+SEE_FINDING = "see_finding"
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Story:
 
 @dataclass(frozen=True)
 class Findings:
+    registry: Registry
     stories: list[Story]
     data: list[Row]  # open findings about the data
     resolved: list[Row]  # the newest first
@@ -47,8 +54,63 @@ class Findings:
     def open(self) -> list[Row]:
         return [finding for story in self.stories for finding in story.findings] + self.data
 
+    def apart(self, group: GroupSummary, metrics: Collection[str]) -> list[Row]:
+        """The group's open findings in `metrics` that its row for the whole span does not tell."""
+        rows = {name: row for name, row in group.metrics.items() if name in metrics}
+        return [
+            finding
+            for finding in self.of(group.key)
+            if (row := rows.get(finding.metric))
+            and not (row.status == "review" and _has_lasted(finding, row.period))
+        ]
+
+    def is_standing(self, finding: Row, since: date) -> bool:
+        """Whether a finding is about a gap in approval rates that has stood `since` then."""
+        is_of_decisions = self.registry.disparities[finding.metric].track == DECISIONS
+        return is_of_decisions and finding.state == "open" and _has_lasted(finding, str(since))
+
+    def status(self, row: Row) -> str:
+        """Of a disparity over the report's whole span, in the book or in a segment.
+
+        A gap that has lasted throughout leaves room for a pass in another metric or in one
+        segment. Any other finding is averaged away, or is about a change and not the threshold.
+        """
+        is_part = hasattr(row, "segment_column")
+        is_contradicted = any(
+            not (_has_lasted(finding, row.period) and (is_part or finding.metric != row.metric))
+            for finding in self._against(row)
+        )
+        return SEE_FINDING if is_contradicted else str(row.status)
+
+    def status_in_period(self, row: Row) -> str:
+        kind = self.registry.config.period
+        starts = (period_of(date.fromisoformat(it.since), kind).first for it in self._against(row))
+        return SEE_FINDING if any(str(start) <= row.period for start in starts) else str(row.status)
+
+    def _against(self, row: Row) -> list[Row]:
+        """For a pass, the group's open findings on the same question."""
+        if row.status != "ok":
+            return []
+        tested = self.registry.disparities
+        metric = tested[row.metric]
+        return [
+            finding
+            for finding in self.of((row.attribute, row.group))
+            if (found := tested[finding.metric]).track in metric.track.echoes
+            or (
+                found.track == metric.track
+                and (found.mean is metric.mean or found.track.tests == 1)
+            )
+        ]
+
+
+def _has_lasted(finding: Row, first_day: str) -> bool:
+    """Whether a finding is about a gap that stood from the month of `first_day`."""
+    return bool(finding.kind == "level" and finding.since[:7] <= first_day[:7])
+
 
 def tell(
+    registry: Registry,
     findings: pd.DataFrame,
     causes: pd.DataFrame,
     open_before: Collection[str] | None,
@@ -59,10 +121,12 @@ def tell(
     """
     is_open = findings["state"] == "open"
     was_open = findings["id"].isin(list(open_before or ()))
+    cause = causes.set_index("id").reindex(findings["id"]).fillna("")
     table = findings.assign(
         is_new=is_open & (findings["is_new"].astype(bool) | ~was_open) & (open_before is not None),
         is_acknowledged=(findings["acknowledged_by"] != "") & (findings["lapsed_on"] == ""),
-        why=findings["id"].map(dict(zip(causes["id"], causes["sentence"], strict=True))).fillna(""),
+        why=cause["sentence"].to_numpy(),
+        cause=cause["cause"].to_numpy(),
     )
     # The table has the weightiest first. What somebody has seen already can wait.
     worst_first = sorted(rows_of(table[is_open]), key=lambda row: row.is_acknowledged)
@@ -70,6 +134,7 @@ def tell(
     for row in (row for row in worst_first if row.kind != "data"):
         stories.setdefault((row.attribute, row.group), Story([])).findings.append(row)
     return Findings(
+        registry,
         list(stories.values()),
         [row for row in worst_first if row.kind == "data"],
         rows_of(table[~is_open].sort_values("resolved_on", ascending=False)),

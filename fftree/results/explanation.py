@@ -234,3 +234,4 @@ class Explanation:
     standing: pd.DataFrame  # STANDING_GAPS, for the measurement's `overall_span`
     # Why a part is missing, by its field's name. No proxies and no reason means none was found.
     reasons: dict[str, str]
+    finding_comparisons: dict[str, Comparison]  # by id: its own days against its kept baseline

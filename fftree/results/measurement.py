@@ -10,11 +10,12 @@ from fftree.periods import Span
 from fftree.results.book import Examination, Scores
 from fftree.results.schema import (
     COUNT,
-    ESTIMATE,
     FIGURE,
     INTERVAL,
     LABEL,
+    P_VALUE,
     PEOPLE,
+    RATIO,
     SETTING,
     WHO,
     Schema,
@@ -35,16 +36,17 @@ METRICS = Schema(
     is_partial=LABEL,  # the data covers only part of the period
     reference_n=PEOPLE,
     could_hide=FIGURE,  # the worst value that the interval still allows; NaN for a mean
-    p_value=ESTIMATE,  # of a disparity: two-sided, against no gap, for this comparison alone
+    p_value=P_VALUE,  # of a disparity: two-sided, against no gap, for this comparison alone
 )
 OVERALL = Schema(**METRICS, last_day=LABEL)  # outcomes have other days than the rest
 SEGMENTS = Schema(segment_column=LABEL, segment=LABEL, **METRICS)
+FINDING_SEGMENTS = Schema(id=LABEL, **SEGMENTS)
 POOLING = Schema(
     segment_column=LABEL,
     **WHO,
     **dict.fromkeys(("n", "reference_n"), PEOPLE),
-    **dict.fromkeys(("pooled", "pooled_low", "pooled_high"), FIGURE),  # the denial odds ratio
-    **dict.fromkeys(("within", "within_low", "within_high"), FIGURE),  # the same within segments
+    **dict.fromkeys(("pooled", "pooled_low", "pooled_high"), RATIO),  # the denial odds ratio
+    **dict.fromkeys(("within", "within_low", "within_high"), RATIO),  # the same within segments
     threshold=SETTING,
     status=LABEL,  # of `within`
     is_hidden=LABEL,  # it needs review within segments, and does not show pooled
@@ -62,6 +64,12 @@ FINDINGS = Schema(
     affected=COUNT,
     **dict.fromkeys(("resolved_on", "resolution", "acknowledged_by", "acknowledged_at"), LABEL),
     **dict.fromkeys(("acknowledgement", "lapsed_on", "is_new", "until"), LABEL),
+    **dict.fromkeys(("acknowledged_as", "acknowledged_until", "lapse_reason"), LABEL),
+    acknowledgement_history=LABEL,  # the earlier ones, a line each
+    **dict.fromkeys(("since_basis", "measured_first", "measured_last"), LABEL),
+    **dict.fromkeys(("mean", "reference_mean", "baseline_mean", "baseline_reference_mean"), FIGURE),
+    reference_n=PEOPLE,
+    p_value=P_VALUE,
 )
 
 
@@ -110,6 +118,8 @@ class Measurement:
     segments: pd.DataFrame  # SEGMENTS, for `overall_span`
     pooling: pd.DataFrame  # POOLING, likewise
     findings: pd.DataFrame  # FINDINGS, the open ones first
+    finding_segments: pd.DataFrame  # FINDING_SEGMENTS: each open one's, over its own days
+    decided: int  # the decisions in `overall_span`
     freshness: Freshness
     verdict: Verdict
     cautions: tuple[str, ...]  # signs that the monitor is set up wrongly, as whole sentences

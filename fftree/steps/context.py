@@ -84,10 +84,16 @@ class RunContext:
     def config(self) -> MonitorConfig:
         return self.warehouse.config
 
+    @property
+    def first_day(self) -> date:
+        """The data starts no earlier than it does, however early a date was asked for."""
+        return max(self.scope.span.first, self.with_baseline.span.first)
+
     @cached_property
     def reported(self) -> Span:
         """What is explained and checked for drift: the newest period, or an audit's whole span."""
-        return self.scope.span if self.scope.is_audit else self.history.periods()[-1]
+        latest = self.history.periods()[-1]
+        return Span(self.first_day, latest.last) if self.scope.is_audit else latest
 
     def baseline_of(self, span: Span) -> Span | None:
         """None where the baseline holds no decision."""

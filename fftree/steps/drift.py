@@ -4,15 +4,16 @@ import pandas as pd
 
 from fftree.drift.histograms import count_histograms
 from fftree.drift.sample import page_columns
+from fftree.drift.shares import shares
 from fftree.drift.verdicts import judge
 from fftree.drift.worker import draw_page
 from fftree.jobs import Job
 from fftree.periods import Span
-from fftree.results.drift import DRIFT, Drift, DriftPage
+from fftree.results.drift import DRIFT, DRIFT_SHARES, Drift, DriftPage, PageContent
 from fftree.stats.estimates import MIN_GROUP
 from fftree.steps.context import RunContext
 from fftree.warehouse import History
-from fftree.wording import counted
+from fftree.wording import counted, span_name
 
 _MOST_ROWS = 100_000  # a side; sampling error in PSI is then about 0.0002
 
@@ -22,22 +23,43 @@ def find_drift(context: RunContext) -> Drift:
     baseline = context.baseline_of(current)
     if baseline is None:
         reason = "Drift was not measured: there are no earlier decisions to compare with."
-        return Drift(
-            current, None, threshold, DRIFT.table(), reason, lambda: DriftPage(None, reason)
-        )
+        empty = DRIFT.table(), DRIFT_SHARES.table()
+        return Drift(current, None, threshold, *empty, reason, lambda: DriftPage(None, reason))
     job = Job(count_histograms, (baseline, current), ("features", "groups"), _MOST_ROWS)
     histograms = context.compute([job])[job]
     table = judge(histograms, threshold, _unavailable(context.history, baseline, current))
     summary = _summary(table)
-    columns = page_columns(histograms, table)
-    page = draw_page(columns, threshold) if columns else lambda: DriftPage(None, summary)
+    content = PageContent(
+        f"{context.config.name}: drift among all applicants",
+        [_coverage(context, baseline, current), f"The report's verdict: {summary}"],
+        page_columns(histograms, table),
+        threshold,
+    )
+    page = draw_page(content) if content.columns else lambda: DriftPage(None, summary)
+    drawn = DRIFT_SHARES.table(
+        row | share._asdict()
+        for histogram, row in zip(histograms, table.to_dict("records"), strict=True)
+        if row["status"] == "drift"
+        for share in shares(histogram)
+    )
     order = (
         table["psi"]
         .where(table["status"] == "drift", -1)
         .sort_values(ascending=False, kind="stable")
     )
     table = table.loc[order.index].reset_index(drop=True)
-    return Drift(current, baseline, threshold, table, summary, page)
+    return Drift(current, baseline, threshold, table, drawn, summary, page)
+
+
+def _coverage(context: RunContext, baseline: Span, current: Span) -> str:
+    has_days, is_dated = context.history.has_days, context.config.columns.date is not None
+    before, now = (span_name(span, has_days, is_dated) for span in (baseline, current))
+    whose = "the audited" if context.scope.is_audit else "all"
+    return (
+        f"Evidently's view of {whose} applicants together, in {now} (“current”) against {before} "
+        "(“reference”). Both sides are in percent, and ranges are in order. Drift within a group "
+        "cannot show here: the fairness report draws that."
+    )
 
 
 def _unavailable(history: History, *spans: Span) -> set[str]:
@@ -49,8 +71,12 @@ def _unavailable(history: History, *spans: Span) -> set[str]:
         for span in spans
         if pd.Timestamp(first).date() <= span.last and pd.Timestamp(last).date() >= span.first
     }
-    attributes = history.config.sensitive
-    names = columns | {name for name in attributes if attributes[name].column in columns}
+    attributes, own = history.config.sensitive, history.config.attribute_columns
+    names = columns | {
+        name
+        for name, each in attributes.items()
+        if columns & {own.get(name), *each.probabilities.values()}
+    }
     return names | {
         name for name in attributes if names.intersection(attributes[name].intersection)
     }

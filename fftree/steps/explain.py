@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -48,7 +48,7 @@ ComparisonJob = Job[SampledComparison | Unavailable]
 
 
 class _Change(NamedTuple):
-    """A `change` finding, and the job that compares its first year with its kept baseline."""
+    """A `change` finding, and the job that compares its own days with its kept baseline."""
 
     id: str
     group: Group
@@ -139,6 +139,11 @@ def explain(
         fits=FITS.table(assembly.fit_row(label(span), each) for span, each in trees.items()),
         standing=divided,
         reasons=reasons,
+        finding_comparisons={
+            change.id: own
+            for change in jobs.changes
+            if isinstance(own := _comparison(counts, change.job, results, change.group), Comparison)
+        },
     )
 
 
@@ -177,7 +182,8 @@ def _plan(
     # Causes split a change in the approval gap, so they say nothing of other changes.
     of_decisions = [metric.name for metric in Registry(context.config).tracks[DECISIONS]]
     is_explained = (findings["kind"] == "change") & findings["metric"].isin(of_decisions)
-    changes = findings[is_explained].to_dict("records")
+    # One whose evidence was removed from the data has no days.
+    changes = findings[is_explained & (findings["measured_first"] != "")].to_dict("records")
     return _Jobs(
         _job(context, find_alternatives, *fair_spans, limit=ROWS_IN_DETAIL),
         _job(context, describe_lender, lender_span, limit=ROWS_IN_DETAIL),
@@ -191,12 +197,11 @@ def _plan(
 
 
 def _change(context: RunContext, finding: dict[Any, Any]) -> _Change:
-    since, first, last, until = (
-        date.fromisoformat(finding[name] or str(date.max))
-        for name in ("since", "baseline_first", "baseline_last", "until")
+    first, last, since, until = (
+        date.fromisoformat(finding[name])
+        for name in ("baseline_first", "baseline_last", "measured_first", "measured_last")
     )
-    end = max(min(context.scope.span.last, since + timedelta(days=364), until), since)
-    job = _job(context, compare, Span(first, last), Span(since, end), limit=ROWS_IN_DETAIL)
+    job = _job(context, compare, Span(first, last), Span(since, until), limit=ROWS_IN_DETAIL)
     group = Group(finding["attribute"], finding["group"], finding["reference"])
     return _Change(finding["id"], group, job)
 
@@ -216,14 +221,15 @@ def _faithful(lender: LenderDescription | Unavailable, span: Span) -> Surrogate 
 
 
 def _comparison(
-    counts: SpanCounts, job: ComparisonJob | None, results: JobResults
+    counts: SpanCounts, job: ComparisonJob | None, results: JobResults, only: Group | None = None
 ) -> Comparison | Unavailable:
     if job is None:
         return Unavailable("There are no decisions in the baseline to compare with.")
     if isinstance(sampled := results[job], Unavailable):
         return sampled
     baseline, current = job.spans
-    compared = [each for each in _decompose(counts, job, results) if each.gap.group.is_compared]
+    every = _decompose(counts, job, results, only)
+    compared = [each for each in every if only or each.gap.group.is_compared]
     rows = counts.daily.decided_in(baseline), counts.daily.decided_in(current)
     return Comparison(
         baseline=baseline,
@@ -237,7 +243,9 @@ def _comparison(
 def _finding_cause(counts: SpanCounts, change: _Change, results: JobResults) -> dict[str, Any]:
     row: dict[str, Any] = {"id": change.id, "cause": "", "feature": ""}
     for found in _decompose(counts, change.job, results, change.group):
-        sentence = found.sentence(change.job.spans[1].first, counts.daily.index.has_days)
+        index = counts.daily.index
+        is_undated = index.has_days and not index.is_dated
+        sentence = found.sentence(None if is_undated else change.job.spans[1].first, index.has_days)
         row |= {"change": found.gap.change, "sentence": sentence}
         return row | (found.main._asdict() if found.main else {})
     return row | {"sentence": "No clear cause: the decisions behind it are no longer loaded."}

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fftree.errors import ConfigError
 from fftree.findings.acknowledgement import DISPOSITIONS, Acknowledgement
-from fftree.findings.finding import Finding
+from fftree.findings.finding import UNSTORED, Finding
 from fftree.findings.ledger import (
     LedgerEntry,
     Recording,
@@ -114,7 +114,8 @@ def _write(warehouse: Warehouse, entries: Sequence[LedgerEntry]) -> None:
         for entry in entries
     ]
     for line in lines:
-        del line["parts"]
+        for name in UNSTORED:
+            del line[name]
     lapsed = {
         entry.id: entry.acknowledgement.lapsed_on
         for entry in entries

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import date
+from functools import partial
 
 import pandas as pd
 
@@ -18,11 +19,11 @@ from fftree.metrics.inputs import MetricInputs
 from fftree.metrics.reasons import commonest_reasons, count_reasons
 from fftree.metrics.registry import Registry
 from fftree.metrics.regression_tables import examination
-from fftree.metrics.row_summary import summarise, summary_parts
+from fftree.metrics.row_summary import RowSummary, summarise, summary_parts
 from fftree.metrics.scores import ratios_by_cutoff, score_performance
 from fftree.metrics.segments import pooling_table, segment_table
 from fftree.metrics.table import metric_table, overall_table
-from fftree.metrics.windows import Window, WindowPlanner, pieces, spans_of
+from fftree.metrics.windows import WindowPlanner, pieces, spans_of
 from fftree.periods import Span, period_of, trailing_year
 from fftree.results.book import CALIBRATION, SCORE_PERFORMANCE, Scores
 from fftree.results.measurement import Freshness, Measurement
@@ -30,6 +31,7 @@ from fftree.stats.days import DayIndex
 from fftree.steps.cautions import cautions
 from fftree.steps.context import RunContext
 from fftree.steps.daily_counts import daily_counts
+from fftree.steps.evidence import finding_segments
 from fftree.steps.ledger import enter_findings
 from fftree.warehouse import History
 
@@ -39,7 +41,7 @@ def measure(context: RunContext) -> Measurement:
     daily = daily_counts(context, history, Registry(config))
     registry = Registry(config, _reasons(context, daily))
     index, last = daily.index, _last_day(context)
-    covered = Span(scope.span.first, _end_of(history, last))
+    covered = Span(context.first_day, _end_of(history, last))
     periods = [period_of(span.first, config.period) for span in history.periods()]
     trailing_span = _year_to(history, last)
     overall_span = covered if scope.is_audit else trailing_span
@@ -53,11 +55,12 @@ def measure(context: RunContext) -> Measurement:
     trailing, overall = (planner.by_months(*index.within(s)) for s in (trailing_span, overall_span))
     analyses = planner.interim_analyses(scope.is_audit or last == period_of(last, "month").last)
     windows = [*(window for each in analyses for window in each[:2]), *by_period, trailing, overall]
-    inputs = _inputs(context, registry, daily, windows, examined)
+    summarised = partial(_summaries, context, registry, examined)
+    inputs = MetricInputs(registry, daily, summarised(spans_of(windows)))
 
     def is_partial(period: Span) -> bool:
-        is_cut = scope.is_audit and period.first < covered.first
-        return history.has_days and (is_cut or covered.last < period.last)
+        is_cut = scope.is_audit and period.first < scope.span.first
+        return index.is_dated and (is_cut or covered.last < period.last)
 
     labels = [period.first.isoformat() for period in periods]
     metrics = metric_table(registry, inputs.over(by_period), labels, list(map(is_partial, periods)))
@@ -87,7 +90,7 @@ def measure(context: RunContext) -> Measurement:
         outcome_span=outcome_span,
         latest=metrics[metrics["period"] == labels[-1]],
         period=periods[-1],
-        is_partial=history.has_days and covered.last < periods[-1].last,
+        is_partial=index.is_dated and covered.last < periods[-1].last,
         segments=segment_table(inputs, overall, str(overall_span.first)),
         pooling=pooling_table(inputs, stats),
         findings=enter_findings(context, found),
@@ -95,6 +98,7 @@ def measure(context: RunContext) -> Measurement:
         freshness=freshness,
         quality=history.quality(),
         is_audit=scope.is_audit,
+        is_undated=index.has_days and not index.is_dated,
     )
     return Measurement(
         as_of=history.as_of,
@@ -109,6 +113,8 @@ def measure(context: RunContext) -> Measurement:
         segments=given.segments,
         pooling=given.pooling,
         findings=given.findings,
+        finding_segments=finding_segments(given.findings, inputs, planner, summarised),
+        decided=history.count(overall_span),
         freshness=freshness,
         verdict=verdict(given),
         cautions=cautions(history),
@@ -124,21 +130,17 @@ def _reasons(context: RunContext, daily: DailyCounts) -> list[str]:
     return commonest_reasons(context.each(jobs))
 
 
-def _inputs(
-    context: RunContext,
-    registry: Registry,
-    daily: DailyCounts,
-    windows: list[Window],
-    examined: Collection[Span],
-) -> MetricInputs:
+def _summaries(
+    context: RunContext, registry: Registry, examined: Collection[Span], spans: list[Span]
+) -> dict[Span, RowSummary]:
     parts = summary_parts(registry)
     arguments = {"references": context.history.references, "reasons": registry.reasons}
-    spans = spans_of(windows) if parts else []
+    spans = spans if parts else []
     jobs = [
         Job(summarise, (span,), parts, None, arguments | {"is_examined": span in examined})
         for span in spans
     ]
-    return MetricInputs(registry, daily, dict(zip(spans, context.each(jobs), strict=True)))
+    return dict(zip(spans, context.each(jobs), strict=True))
 
 
 def _scores(context: RunContext, span: Span, matured: Span | None) -> Scores:

@@ -33,7 +33,7 @@ def publish(context: RunContext, analysis: Analysis) -> Publication:
         evidently = DriftPage(None, evidently.sentence)
     shown, failures, latest = disclose(config, analysis), analysis.failures, site.latest()
     is_latest = _is_newest(scope, latest)
-    entry = _entry(site, scope, has_days, measurement)
+    entry = _entry(site, context, measurement)
     record = manifest.describe(config, scope, entry, shown)
     last = LastReport.before(context, record)
     is_waiting = bool(last and last.stands(shown, record))
@@ -97,12 +97,14 @@ def _is_newest(scope: Scope, latest: IndexEntry | None) -> bool:
     return scope.records or (scope.kind == "nightly" and is_no_older)
 
 
-def _entry(site: Site, scope: Scope, has_days: bool, measurement: Measurement) -> IndexEntry:
+def _entry(site: Site, context: RunContext, measurement: Measurement) -> IndexEntry:
+    scope, has_days = context.scope, context.history.has_days
+    is_dated = context.config.columns.date is not None
     as_of, findings, now = scope.span.last.isoformat(), measurement.findings, datetime.now(UTC)
-    covers = f"Decisions up to {day_name(scope.span.last, has_days)}"
+    covers = f"{'Decisions' if is_dated else 'Files'} up to {day_name(scope.span.last, has_days)}"
     if scope.is_audit:
         filters = (f"{column} is {' or '.join(values)}" for column, values in scope.where.items())
-        covers = f"Decisions of {span_name(scope.span, has_days)}"
+        covers = f"Decisions of {span_name(measurement.overall_span, has_days, is_dated)}"
         covers += f" where {' and '.join(filters)}" if scope.where else ""
     return IndexEntry(
         name=site.free_name(scope.kind, as_of, now),

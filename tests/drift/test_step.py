@@ -1,7 +1,9 @@
 """Drift through Monitor, with the real Evidently."""
 
+import json
 import re
 from datetime import date
+from html import escape
 
 import numpy as np
 import psutil
@@ -58,7 +60,35 @@ def test_evidentlys_page_gives_the_same_verdicts(drift):
     expected = overall.set_index("column")["status"].map({"drift": "D", "no_drift": "N"}).to_dict()
     assert len(expected) == 5
     assert {name: on_page[name] for name in expected} == expected
-    assert "Dataset Drift is detected" in page
+    assert "Among all applicants together: drift in 1 of 9 columns" in page
+    assert "Dataset Drift" not in page
+
+
+def test_evidentlys_page_says_what_it_covers_and_links_back(drift):
+    header = drift.page().html.split("<header")[1].split("</header>")[0]
+    assert "in June 2025 (“current”) against January to May 2025" in header
+    assert escape(drift.summary) in header
+    assert 'href="index.html#drift"' in header
+
+
+def test_evidentlys_charts_are_in_order_and_in_percent(drift):
+    page = drift.page().html
+    graphs = json.loads(re.search(r"var additional_graphs_\w+ = (.*);", page)[1])
+    assert len(graphs) == 9
+    for graph in graphs.values():
+        assert graph["params"]["layout"]["xaxis"]["categoryorder"] == "category ascending"
+    rows = json.loads(re.search(r"var metric_\w+ = (.*);", page)[1])["widgets"][0]["widgets"][0]
+    [amount] = (row for row in rows["params"]["data"] if row["column_name"] == "amount")
+    drawn = drift.shares.query("column == 'amount' and attribute == ''")
+    for theirs, ours in (("reference", "baseline"), ("current", "current")):
+        assert amount[f"{theirs}_distribution"]["y"] == pytest.approx(list(100 * drawn[ours]))
+    assert drawn["current"].iloc[-1] > 3 * drawn["baseline"].iloc[-1]
+
+
+def test_a_fall_within_one_group_is_drawn_as_a_fall(drift):
+    drawn = drift.shares.query("column == 'score' and group == 'Black'")
+    assert drawn["bin"].iloc[0].startswith("under")
+    assert drawn["current"].iloc[0] > 2 * drawn["baseline"].iloc[0]
 
 
 def test_the_page_holds_no_markup_and_no_extreme_value(drift):

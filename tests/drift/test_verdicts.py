@@ -5,14 +5,19 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
 from scipy.stats import fisher_exact
 
-from fftree.drift.histograms import count_histograms
+from fftree.drift.bins import MISSING, OTHER
+from fftree.drift.histograms import Histogram, count_histograms
 from fftree.drift.sample import page_columns
+from fftree.drift.shares import shares
 from fftree.drift.verdicts import judge, p_value, stability_index
 from fftree.rows import Rows
 
 CONFIG = SimpleNamespace(decision=SimpleNamespace(column="status"))
+COUNTS = st.sampled_from([0, 1, 6, 10, 11, 40, 300])
 
 
 def rows(values, groups=None):
@@ -106,8 +111,31 @@ def test_drift_within_one_group_shows_where_the_total_hides_it(rng):
     assert found["status"].to_dict() == {"": "no_drift", "large": "no_drift", "small": "drift"}
 
 
-def test_the_page_is_given_no_rare_category_and_no_exact_count():
-    values = ["car"] * 203 + ["astronaut"] * 10
+def test_the_page_is_given_no_rare_category_and_no_count():
+    values = ["car"] * 203 + ["boat"] * 87 + ["astronaut"] * 10
     histograms = count_histograms(CONFIG, rows(values), rows(values))
     column = page_columns(histograms, judge(histograms, 0.1))[0]
-    assert column.current == {"car": 198}
+    assert column.current == {"01. car": 68, "02. (other)": 32}
+
+
+@given(st.lists(st.tuples(COUNTS, COUNTS), min_size=3, max_size=12), st.booleans())
+def test_drawn_bins_cover_everyone_and_none_holds_a_few(counts, is_ordered):
+    baseline, current = np.array(counts, float).T
+    assume(min(baseline.sum(), current.sum()) >= 100)
+    labels = [*(f"v{n}" for n in range(len(counts) - 2)), OTHER, MISSING]
+    edges = tuple(map(float, range(len(counts) - 2)))
+    drawn = shares(Histogram("feature", "x", "", "", labels, is_ordered, edges, baseline, current))
+    for side, people in ((1, baseline.sum()), (2, current.sum())) if drawn else ():
+        own = np.array([share[side] for share in drawn])
+        assert own.sum() == pytest.approx(1, abs=0.005 * len(own) + 1e-9)
+        assert ((own == 0) | (own >= 11 / people - 0.005)).all()
+
+
+def test_ranges_stay_in_order_and_a_thin_one_joins_its_neighbour():
+    baseline, current = np.array([[100, 100, 100, 100, 0], [4, 46, 50, 100, 0]], float)
+    histogram = Histogram("feature", "x", "", "", [""] * 5, True, (1, 2, 3), baseline, current)
+    assert shares(histogram) == [
+        ("under 2", 0.5, 0.25),
+        ("at least 2 but under 3", 0.25, 0.25),
+        ("at least 3", 0.25, 0.5),
+    ]

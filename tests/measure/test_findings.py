@@ -126,7 +126,7 @@ def test_bare_years_raise_levels_and_no_missing_days(loaded, decisions):
     result = loaded(pd.concat(years), period="year").measure()
     assert result.findings[["kind", "first_seen"]].values.tolist() == [["level", "2021-01-01"]]
     assert result.findings["summary"].item().startswith("In 2023, ")
-    assert result.findings["summary"].item().endswith(" The gap dates from 2021.")
+    assert result.findings["summary"].item().endswith(" The gap shows from 2021 to 2023.")
     assert not result.metrics["is_partial"].any()
     assert result.trailing_span == (date(2023, 1, 1), date(2023, 12, 31))
 

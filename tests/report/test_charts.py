@@ -76,6 +76,7 @@ def test_spans(first, last, expected):
 
 def test_figures():
     assert filters.points(-0.0004) == "0.0"
-    assert filters.points(-0.123, is_rounded=True) == "−12"
+    assert filters.points(-0.123, decimals=2) == "−12"
+    assert filters.percent(0.6, decimals=1) == "about 60%"
     assert filters.figure({"registry": METRICS}, 0.634, "approval_rate") == "63.4%"
     assert filters.figure({"registry": METRICS}, nan, "denial_ratio") == filters.NONE

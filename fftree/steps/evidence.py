@@ -1,0 +1,42 @@
+"""The part of measuring that breaks each open finding down by segment, over its own days."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import date
+from functools import cache
+
+import pandas as pd
+
+from fftree.metrics.inputs import MetricInputs
+from fftree.metrics.row_summary import RowSummary
+from fftree.metrics.segments import segment_table
+from fftree.metrics.windows import WindowPlanner
+from fftree.periods import Span
+from fftree.results.measurement import FINDING_SEGMENTS
+
+
+def finding_segments(
+    findings: pd.DataFrame,
+    inputs: MetricInputs,
+    planner: WindowPlanner,
+    summarise: Callable[[list[Span]], Mapping[Span, RowSummary]],
+) -> pd.DataFrame:
+    """Whole months are summarised already, so a finding costs no more than its first and last."""
+
+    @cache
+    def over(span: Span) -> pd.DataFrame:
+        window = planner.by_months(*planner.index.within(span))
+        more = summarise([block for block in window.blocks if block not in inputs.summaries])
+        own = replace(inputs, summaries={**inputs.summaries, **more})
+        return segment_table(own, window, str(span.first))
+
+    registry, tables = inputs.registry, []
+    is_broken_down = (findings["state"] == "open") & (findings["measured_first"] != "")
+    for finding in findings[is_broken_down].to_dict("records") if inputs.segment_names else ():
+        days = (date.fromisoformat(finding[end]) for end in ("measured_first", "measured_last"))
+        table, mean = over(Span(*days)), registry[finding["metric"]].mean
+        is_own = table["metric"].isin([name for name in registry if registry[name].mean is mean])
+        for name in ("attribute", "group", "reference"):
+            is_own &= table[name] == finding[name]
+        tables.append(table[is_own].assign(id=finding["id"]))
+    return FINDING_SEGMENTS.joined(tables)
