@@ -12,7 +12,7 @@ from fftree.stats.membership import ByLabel, ByProbability, Membership
 
 Part = Literal[
     "features", "controls", "groups", "segments", "keep", "outcome", "id",
-    "model", "reasons", "measures",
+    "model", "reasons", "measures", "origin",
 ]  # fmt: skip
 
 
@@ -79,6 +79,11 @@ class Rows:
     @property
     def ids(self) -> "pd.Series[str]":
         return self.frame["id"]
+
+    @property
+    def origins(self) -> pd.DataFrame:
+        """Where there is no id: the `file` that first had the row, its `sha256`, and the `line`."""
+        return self._part("origin")
 
     @property
     def features(self) -> pd.DataFrame:

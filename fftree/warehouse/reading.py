@@ -88,7 +88,7 @@ class Reader:
             keys, order = _ordered_keys(narrow, limit)
             row_ids = narrow["row_id"].to_numpy()[order]
             chosen = replace(self, selection=replace(self.selection, chosen=pa.array(row_ids)))
-            table = chosen._fetch(span, kinds, ["row_id", *columns])
+            table = chosen._fetch(span, kinds, list(dict.fromkeys(["row_id", *columns])))
             order = pd.Index(table["row_id"].to_numpy()).get_indexer(pd.Index(row_ids))
         sample = table.select(columns).take(order).append_column("key", pa.array(keys))
         while sum(each.get_total_buffer_size() for each in self._samples.values()) > _KEPT_BYTES:
@@ -174,6 +174,7 @@ class Reader:
             names += [each.stored_column for each in config.all_measures.values()]
         fixed = ["outcome", "reported_on"] if "outcome" in parts and config.outcome else []
         fixed += ["id"] if "id" in parts and config.columns.id else []
+        fixed += ["row_id"] if "origin" in parts and not config.columns.id else []
         return fixed + self.catalog.stored(values.forms(names))
 
     def _decode(self, table: pa.Table, parts: Collection[Part]) -> dict[str, Any]:
@@ -211,7 +212,19 @@ class Reader:
             )
         if "id" in table.column_names:
             frame["id"] = pd.array(table["id"], "str")
+        if "row_id" in table.column_names:
+            frame |= self._origins(table["row_id"].to_numpy())
         return frame
+
+    def _origins(self, row_ids: NDArray[np.int64]) -> dict[str, Any]:
+        numbers, lines = np.divmod(row_ids, 1 << 32)
+        snapshots = self.database.run("staging/snapshots", {"known_at": self.selection.known_at})
+        index = pd.Index(snapshots["snapshot"]).get_indexer(pd.Index(numbers))
+        return {
+            "origin:file": values.coded(index, snapshots["name"].tolist()),
+            "origin:line": lines,
+            "origin:sha256": values.coded(index, snapshots["sha256"].str[:12].tolist()),
+        }
 
     def _probabilities(self, table: pa.Table, attribute: str) -> dict[str, NDArray[np.float64]]:
         rules = self.database.config.sensitive[attribute]
@@ -265,7 +278,8 @@ def _ordered_keys(table: pa.Table, limit: int | None = None) -> tuple[Hashes, ND
     order = np.argsort(keys)
     rising = keys[order]
     if (rising[1:] == rising[:-1]).any():
-        order = np.lexsort((table["day"].to_numpy(), keys))
+        ties = [table[name].to_numpy() for name in ("row_id", "day") if name in table.column_names]
+        order = np.lexsort((*ties, keys))
         copy_number = np.arange(len(keys)) - np.searchsorted(rising, rising)
         apart = np.where(copy_number, mix(rising + copy_number.astype(np.uint64) * GOLDEN), rising)
         again = np.argsort(apart)[:limit]
