@@ -6,6 +6,8 @@ import pandas as pd
 
 from fftree.results.schema import COUNT, FIGURE, LABEL, PEOPLE, Schema
 
+# What can become of a row. Each is a column of `Quality.snapshots`, and they add up to its `rows`.
+ROW_FATES = ("decided", "ignored", "excluded", "rejected", "superseded", "updates")
 # One row per estimated attribute, about approved and denied applications.
 MATCH_COUNTS = Schema(
     attribute=LABEL,

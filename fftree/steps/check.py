@@ -9,7 +9,7 @@ import pandas as pd
 
 from fftree.config import MonitorConfig
 from fftree.errors import DataError
-from fftree.results.loading import Check, Failure, Ingest, Quality
+from fftree.results.loading import ROW_FATES, Check, Failure, Ingest, Quality
 from fftree.rows import Rows
 from fftree.steps.cautions import cautions
 from fftree.warehouse import History, open_warehouse, take_turn
@@ -18,7 +18,6 @@ from fftree.wording import counted, listing
 
 _SAMPLE_ROWS = 20_000
 _SHOWN = 10
-_FATES = ["decided", "ignored", "excluded", "rejected", "superseded", "updates"]
 
 
 def check(config: MonitorConfig) -> Check:
@@ -59,7 +58,7 @@ def _snapshot_lines(quality: Quality, ingest: Ingest) -> Iterator[str]:
     snapshots = quality.snapshots
     loaded = snapshots[snapshots["name"].isin(ingest.loaded) & (snapshots["state"] == "loaded")]
     shown = loaded.drop_duplicates("name", keep="last").head(_SHOWN).set_index("name")
-    for name, fates in shown.filter(_FATES).iterrows():
+    for name, fates in shown.filter(ROW_FATES).iterrows():
         counts = ", ".join(f"{count:,} {fate}" for fate, count in fates.items() if count)
         yield f"  {name}: {counts or 'no rows'}"
     if len(ingest.loaded) > len(shown):

@@ -213,8 +213,7 @@ class Catalog:
         ]
         if not keys:
             return {}
-        columns = {"columns": [f"number:{key}" for key in keys], "size": _SAMPLE}
-        sample = self._database.arrow("history/number_sample", at | columns)
+        sample = self._sample([f"number:{key}" for key in keys])
         found = {}
         for key in keys:
             listed = numbers_among(self._missing.get(key, ()))
@@ -225,11 +224,26 @@ class Catalog:
             if len(sample) < _SAMPLE and not is_outside.any():
                 continue
             bounds = {"columns": [f"number:{key}"], "low": fences.low, "high": fences.high}
+            # Most numbers outside are a real tail, and then the current rows need no counting.
+            numbers = self._database.arrow("history/stored_outside", bounds)["number"].to_numpy()
+            if not (fences.are_strays(numbers) & ~np.isin(numbers, listed)).any():
+                continue
             outside = self._database.arrow("history/numbers_outside", at | bounds)
             numbers = outside["number"].to_numpy()
             if rows := outside.filter(fences.are_strays(numbers) & ~np.isin(numbers, listed)):
                 found[key] = rows.to_pylist()
         return found
+
+    def _sample(self, columns: list[str]) -> pa.Table:
+        """The rows with the lowest keys. Keys are uniform, so few lie under a fitting ceiling."""
+        rows = self._database.run("metrics/daily_totals")[["approved", "denied"]].to_numpy().sum()
+        parameters = {"known_at": self._known_at, "columns": columns, "size": _SAMPLE}
+        for share in (min(2 * _SAMPLE / max(rows, 1), 1), 1):
+            ceiling = {"ceiling": min(int(share * 2**64), 2**64 - 1)}
+            sample = self._database.arrow("history/number_sample", parameters | ceiling)
+            if share == 1 or len(sample) == _SAMPLE:
+                break
+        return sample
 
     def _fences(self, key: str, sample: NDArray[np.float64]) -> Fences:
         config, columns = self._config, self._config.columns

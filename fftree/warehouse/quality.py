@@ -8,7 +8,7 @@ import pandas as pd
 from fftree.config import MonitorConfig
 from fftree.config.codes import column_key
 from fftree.config.data import MATCHES
-from fftree.results.loading import MATCH_COUNTS, Failure, Quality
+from fftree.results.loading import MATCH_COUNTS, ROW_FATES, Failure, Quality
 from fftree.sources.convert import REASONS
 from fftree.sources.plan import ColumnPlan
 from fftree.warehouse import values
@@ -16,7 +16,7 @@ from fftree.warehouse.catalog import Catalog
 from fftree.warehouse.counts import decision_keys, excluded_keys
 from fftree.warehouse.database import Database
 
-_COUNTS = ["rows", "decided", "ignored", "excluded", "rejected", "superseded", "updates"]
+_COUNTS = ["rows", *ROW_FATES]
 _SHOWN = [
     "name",
     "sha256",

@@ -3,10 +3,11 @@
 with lowest as (
     select row_id
     from versions_at($known_at)
+    where key <= $ceiling
     order by key, content
     limit $size
 )
 
 select columns($columns)
 from versions
-where row_id in (select lowest.row_id from lowest);
+where key <= $ceiling and row_id in (select lowest.row_id from lowest);
