@@ -15,10 +15,11 @@ from fftree.tree.binning import bin_table
 from fftree.tree.columns import ColumnValues, InputTable, check_aligned
 from fftree.tree.criteria import Constraint, Gap, read_constraints
 from fftree.tree.errors import ConstraintWarning
-from fftree.tree.groups import copies_of, read_attributes, read_groups, sensitive_table, unnamed
+from fftree.tree.groups import copies_of, read_attributes, read_groups, read_sensitive, unnamed
 from fftree.tree.grower import GrowthParams, TrainingRows
 from fftree.tree.histogram import lay_out
 from fftree.tree.limits import TreeLimits
+from fftree.tree.monotone import read_directions
 from fftree.tree.predictor import FitSchema, Router
 from fftree.tree.runtime import Array, Workers
 from fftree.tree.search import FitProblem
@@ -35,6 +36,7 @@ _KINDS: dict[str, Callable[[Any], bool]] = {
     "a number from 0": lambda x: isinstance(x, Real) and 0 <= float(x) < np.inf,
     "a whole number": lambda x: isinstance(x, Integral),
     "a name or a list": lambda x: isinstance(x, Iterable),
+    "a list": lambda x: isinstance(x, Iterable) and not isinstance(x, str),
     "a boolean": lambda x: isinstance(x, bool | np.bool_),
     "'match'": lambda x: isinstance(x, str) and x == "match",
     "'sqrt'": lambda x: isinstance(x, str) and x == "sqrt",
@@ -43,6 +45,7 @@ _ALLOWED = {
     "criteria": ["a name or a list"],
     "delta": [_SHARE, _DICT, _NONE],
     "max_gap": [_SHARE, _DICT, _NONE],
+    "monotonic_cst": [_DICT, "a list", _NONE],
     "max_depth": [_COUNT, _NONE],
     "min_samples_leaf": [_COUNT],
     "min_group_size": [_COUNT],
@@ -98,22 +101,26 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         weights, keep = read_weights(sample_weight, table.n_rows)
         sensitive = None
         if sensitive_features is not None:
-            sensitive = sensitive_table(sensitive_features, table.n_rows)
+            sensitive = read_sensitive(sensitive_features, table.n_rows)
+            if sensitive.has_probabilities and not len(weights):
+                weights = np.ones(table.n_rows if keep is None else keep.sum())
+        directions = read_directions(self.monotonic_cst, table.names)
 
         n_values = table.n_rows * len(table.names)
         n_passes = 3 * int(getattr(self, "n_estimators", 1))  # A judgement of what growing costs.
         with Workers(self.n_jobs, n_passes * n_values) as workers:
             readers = workers.given(n_values)
-            attributes, groups = read_attributes(sensitive, self._fitted_params, keep, readers)
+            params = self._fitted_params
+            attributes, groups = read_attributes(sensitive, params, keep, weights, readers)
             constraints = read_constraints(self.criteria, self.delta, self.max_gap, attributes)
-            self._check_request(classes, constraints)
+            self._check_request(classes, constraints, directions.any())
             excluded = copies_of(sensitive, table)
             if keep is not None:
                 table.keep_only(keep)
-                labels, groups = labels[keep], [codes[keep] for codes in groups]
+                labels = labels[keep]
             layout, codes = lay_out(labels, attributes, groups, is_weighted=len(weights) > 0)
             del groups
-            features, bins = bin_table(table, excluded, readers)
+            features, bins = bin_table(table, excluded, directions, readers)
             names = tuple(table.names[at] for at in sorted(excluded))
             schema = FitSchema(classes, positive, features, table.is_named, names, constraints)
             self._schema, rows = schema, np.arange(len(labels), dtype=np.uint32)
@@ -143,7 +150,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if schema.is_named:
             self.feature_names_in_ = np.array([f.name for f in schema.features], dtype=object)
 
-    def _check_request(self, classes: Array, constraints: Sequence[Constraint]) -> None:
+    def _check_request(
+        self, classes: Array, constraints: Sequence[Constraint], is_monotone: bool
+    ) -> None:
         has_ratio = self.min_approval_ratio is not None
         if not constraints and (has_ratio or self.max_gap is not None):
             raise ValueError(
@@ -153,7 +162,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if has_rate and len(classes) == 1:
             raise ValueError(f"y has one class only, {classes[0]!r}. Drop approval_rate.")
         one_sided = {constraint.criterion for constraint in constraints} - _SYMMETRIC
-        if (has_ratio or has_rate or one_sided) and self._is_undirected(classes):
+        if (has_ratio or has_rate or one_sided or is_monotone) and self._is_undirected(classes):
             raise ValueError(
                 f"These settings depend on which of {classes.tolist()} is the favourable label. "
                 "Name it with pos_label."
@@ -214,22 +223,22 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         weights, keep = read_weights(sample_weight, n_rows)
         rows = slice(None) if keep is None else keep
         outcomes = (2 * is_approved + (labels == favourable))[rows]
-        table = sensitive_table(sensitive_features, n_rows)
+        columns, titles = read_sensitive(sensitive_features, n_rows)
         names = list(dict.fromkeys(c.attribute.name for c in self._schema.constraints))
         if not names:
             raise ValueError("fit got no sensitive_features, so there are no gaps. Pass some.")
         was_unnamed = names == unnamed(len(names))
-        if (was_unnamed or not table.titles) and len(names) == len(table.names):
-            table.names = names  # Without names on both sides, columns match by position.
+        if (was_unnamed or not titles) and len(names) == len(columns):
+            # Without names on both sides, columns match by position.
+            columns = dict(zip(names, columns.values(), strict=True))
         gaps, exempt = [], self._fitted_params["exempt_groups"]
         for constraint in self._schema.constraints:
             name = constraint.attribute.name
-            if name not in table.names:
+            if name not in columns:
                 raise ValueError(f"sensitive_features lacks {name!r}. Add it.")
-            groups, _, codes = read_groups(table, name, keep)
+            groups, _, members = read_groups(columns[name], name, keep, weights)
             attribute = constraint.attribute.with_groups(groups, exempt)
-            cells, amounts = 4 * codes[rows] + outcomes, weights if len(weights) else None
-            counts = np.bincount(cells, amounts, minlength=4 * len(groups)).reshape(-1, 2, 2)
+            counts = _tabulate(members, len(groups), outcomes, weights).reshape(-1, 2, 2)
             here = replace(constraint, attribute=attribute)
             gaps.append(here.measure(counts[:, 1], counts.sum(axis=1), True, constraint.max_gap))
         return tuple(gaps)
@@ -259,6 +268,14 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.classifier_tags.multi_class = False
         return tags
+
+
+def _tabulate(members: Array, n_groups: int, outcomes: Array, weights: Array) -> Array:
+    """The weight of each of the four outcomes in each group."""
+    amounts = weights if len(weights) else np.ones(len(outcomes))
+    if members.ndim == 1:
+        return np.bincount(4 * members + outcomes, amounts, minlength=4 * n_groups)
+    return np.array([np.bincount(outcomes, amounts * share, minlength=4) for share in members.T])
 
 
 def warn(message: str) -> None:

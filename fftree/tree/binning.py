@@ -30,10 +30,16 @@ class FeatureBins(NamedTuple):
     is_categorical: Array  # [feature]
     edges: Array  # [feature, bin]: the bin holds values below this; NaN past the last edge
     centres: Array  # [feature, bin]: a value typical of the bin
+    directions: Array  # [feature]: 1 if a higher bin is never worse, -1 if never better, or 0
+    defaults: Array  # [feature]: in a monotone tree, the bin that unseen values follow
+
+    @property
+    def is_monotone(self) -> bool:
+        return bool(self.directions.any())
 
 
 def bin_table(
-    table: InputTable, excluded: set[int], workers: Workers
+    table: InputTable, excluded: set[int], directions: Array, workers: Workers
 ) -> tuple[tuple[Feature, ...], FeatureBins]:
     """Bin all columns but the excluded."""
     n_rows, width = table.n_rows, len(table.names)
@@ -51,9 +57,12 @@ def bin_table(
         column, out, feature = table.column(index), codes[index], Feature(name)
         if not columns.holds_numbers(column, name):
             value_codes, distinct = columns.factorize(column)
-            placeholders = columns.find_placeholders(column, distinct)
+            is_ranked = bool(directions[index]) and columns.is_ranked(column, distinct)
+            must_be_numbers = bool(directions[index]) and not is_ranked
+            placeholders = columns.find_placeholders(column, distinct, name, must_be_numbers)
             if placeholders is None:
-                feature = _bin_categories(value_codes, distinct, name, out)
+                ranks = distinct if is_ranked and isinstance(column, pd.Categorical) else None
+                feature = _bin_categories(value_codes, distinct, ranks, name, out)
                 n_bins[index] = len(feature.categories or ()) + 1
                 return feature
             feature = Feature(name, placeholders=placeholders)
@@ -65,7 +74,23 @@ def bin_table(
 
     features = tuple(workers.map(bin_column, range(width)))
     is_categorical = np.array([feature.categories is not None for feature in features])
-    return features, FeatureBins(codes, n_bins, is_categorical, edges, centres)
+    directions, defaults = np.where(n_bins, directions, 0), np.zeros(width, dtype=np.int64)
+    for at in np.flatnonzero(n_bins) if directions.any() else ():
+        n_values = max(n_bins[at] - is_categorical[at], 1)
+        counts = np.bincount(codes[at, sample], minlength=n_values)[:n_values]
+        defaults[at] = _default_bin(counts, directions[at], is_categorical[at])
+    return features, FeatureBins(
+        codes, n_bins, is_categorical, edges, centres, directions, defaults
+    )
+
+
+def _default_bin(counts: Array, direction: int, is_categorical: bool) -> int:
+    """The worst value if the feature has a direction, or else the commonest or the median."""
+    if direction:
+        return 0 if direction > 0 else len(counts) - 1
+    return int(
+        counts.argmax() if is_categorical else counts.cumsum().searchsorted(counts.sum() / 2)
+    )
 
 
 def _check_precision(column: ColumnValues, values: Array, name: str) -> None:
@@ -78,12 +103,17 @@ def _check_precision(column: ColumnValues, values: Array, name: str) -> None:
         )
 
 
-def _bin_categories(codes: Array, values: list[Value], name: str, out: Array) -> Feature:
+def _bin_categories(
+    codes: Array, values: list[Value], ranks: list[Value] | None, name: str, out: Array
+) -> Feature:
+    """`ranks` lists all the categories in order, if that matters; unused ones keep their place."""
+    if len(ranks or ()) >= MAX_BINS:
+        raise ValueError(f"Column {name!r} has too many categories to rank. Make it a number.")
     counts = count_codes(codes, len(values))
     used = np.flatnonzero(counts[:-1]).tolist()
     if len(used) >= MAX_BINS:  # The rarest share the bin of unseen categories.
         used = sorted(used, key=lambda at: (-counts[at], str(values[at])))[: MAX_BINS - 1]
-    categories = columns.in_order([values[at] for at in used])
+    categories = ranks or columns.in_order([values[at] for at in used])
     if len({isinstance(value, str) for value in categories}) > 1:
         categories = [str(value) for value in categories]  # SQL can compare with one type only.
     feature = Feature(name, tuple(categories), has_missing=bool(counts[-1]))

@@ -25,6 +25,8 @@ class FFTreeClassifier(FairClassifier):
     delta : the largest gap that any split may have. None turns it off. A dict sets it by
         attribute, by criterion or by (attribute, criterion).
     max_gap : the largest gap of the whole tree's decisions on the training rows; as `delta`.
+    monotonic_cst : a dict by column name, or a value for each column: 1 if more is never worse
+        for the positive label, -1 if less is never worse, 0 for no constraint.
     max_depth, min_samples_leaf, ccp_alpha : as in scikit-learn.
     reference : the group that the others are compared with, by attribute. Without one, the
         widest pair counts.
@@ -50,6 +52,7 @@ class FFTreeClassifier(FairClassifier):
         *,
         delta: Limit = 0.05,
         max_gap: Limit = None,
+        monotonic_cst: Any = None,
         max_depth: int | None = 6,
         min_samples_leaf: int = 20,
         reference: Any = None,
@@ -120,9 +123,12 @@ class FFTreeClassifier(FairClassifier):
         return self._look_up(X, self._schema.labels(self._tree.decisions))
 
     def predict_proba(self, X: Any) -> Array:
-        """Each class's share of the leaf's training weight, even where a limit overruled it."""
+        """Each class's share of the leaf's training weight, even where a limit overruled it.
+
+        Under `monotonic_cst`, leaves whose shares are out of order are pooled.
+        """
         self._check_fitted()
-        rates = break_ties(self._tree.positive_rates, self._tree.decisions)
+        rates = break_ties(self._tree.probabilities, self._tree.decisions)
         return self._look_up(X, self._both_probabilities(rates))
 
     def get_depth(self) -> int:

@@ -162,17 +162,32 @@ def _is_missing(value: Any, name: str) -> bool:
     return bool(pd.isna(value))
 
 
-def find_placeholders(column: ColumnValues, values: Sequence[Value]) -> tuple[str, ...] | None:
+def is_ranked(column: ColumnValues, values: Sequence[Value]) -> bool:
+    """Whether a column's categories have an order: a declared one, or False before True."""
+    if isinstance(column, pd.Categorical) and column.ordered:
+        return True
+    return all(isinstance(value, bool) for value in values)
+
+
+def find_placeholders(
+    column: ColumnValues, values: Sequence[Value], name: str, must_be_numbers: bool
+) -> tuple[str, ...] | None:
     """The words among a text column's distinct values if it is one of numbers, or else None."""
-    if len(values) <= _MAX_CODES or isinstance(column, pd.Categorical):
+    if not must_be_numbers and (len(values) <= _MAX_CODES or isinstance(column, pd.Categorical)):
         return None
     texts = [str(value) for value in values]
     numerals = list(filter(_NUMERAL.fullmatch, texts))
-    is_padded = any(re.match(r"\s*0\d", text) for text in numerals)  # As ZIP codes are.
-    if is_padded or len(numerals) <= max(_MAX_CODES, len(texts) / 2):
-        return None
     # "1,200" and ">60" are not missing values: `numbers` refuses them.
-    return tuple(sorted(text for text in texts if not re.search(r"\d", text)))
+    words = tuple(sorted(text for text in texts if not re.search(r"\d", text)))
+    if not must_be_numbers:
+        is_padded = any(re.match(r"\s*0\d", text) for text in numerals)  # As ZIP codes are.
+        return None if is_padded or len(numerals) <= max(_MAX_CODES, len(texts) / 2) else words
+    if len(numerals) < max(len(texts) - len(words), len(words), 1):
+        raise ValueError(
+            f"monotonic_cst gives {name!r} a direction, but its values have no order. Make it "
+            "numbers or an ordered pandas Categorical, or give it 0."
+        )
+    return words
 
 
 def numbers(column: ColumnValues, feature: Feature) -> Array:

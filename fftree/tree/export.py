@@ -19,6 +19,8 @@ def _heading(node: Node) -> str:
 def _summary(node: Node, positive: Any) -> str:
     label = positive if isinstance(positive, str) else "positive"
     summary = f"{node.n:,} rows, {node.positive_rate:.1%} {label}"
+    if abs(node.probability - node.positive_rate) >= 0.0005:
+        summary += f", pooled to {node.probability:.1%}"
     note = " (overruled by a limit)" if node.is_overruled else ""
     return f"predict {node.prediction}{note}; {summary}" if node.is_leaf else summary
 

@@ -44,6 +44,7 @@ class FFForestClassifier(FairClassifier):
         random_state: Any = None,
         delta: Limit = 0.05,
         max_gap: Limit = None,
+        monotonic_cst: Any = None,
         max_depth: int | None = 8,
         min_samples_leaf: int = 20,
         reference: Any = None,
@@ -78,7 +79,10 @@ class FFForestClassifier(FairClassifier):
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)
         self._trees = workers.map(grow_one, seeds.tolist())
         self._router = Router(self._trees, self._schema.features)
-        self._scores = [_node_scores(tree, cell_reward) for tree in self._trees]
+        self._scores = [
+            _node_scores(tree, None if sample.bins.is_monotone else cell_reward)
+            for tree in self._trees
+        ]
         scores = self._mean_scores([table.column(at) for at in self._router.used], n_rows, workers)
         self._head = _fit_head(scores, problem, workers) if limits.is_set else None
         approved = sample.rows[self._decide(scores)]
@@ -144,14 +148,15 @@ class FFForestClassifier(FairClassifier):
 
 def _node_scores(tree: FittedTree, cell_reward: Array | None) -> Array:
     """Each node's share of positives and, under limits, its mean reward."""
-    scores, weights = [tree.positive_rates], tree.counts[:, 1]
+    scores, weights = [tree.probabilities], tree.counts[:, 1]
     if cell_reward is not None:
         scores.append((weights * cell_reward).sum(axis=1) / weights[:, :2].sum(axis=1))
     return np.stack(scores, axis=1)
 
 
 def _fit_head(scores: Array, problem: FitProblem, workers: Workers) -> FFTreeClassifier:
-    features, bins = bin_table(InputTable(scores), set(), workers)
+    directions = np.full(scores.shape[1], int(problem.sample.bins.is_monotone))
+    features, bins = bin_table(InputTable(scores), set(), directions, workers)
     sample = problem.sample._replace(bins=bins)
     growth = replace(unconstrained(problem.growth), max_depth=_HEAD_DEPTH, ccp_alpha=0.0)
     head = fit_tree(problem._replace(sample=sample, growth=growth), workers)

@@ -6,16 +6,18 @@ label y are cell 2g + y.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fftree.tree.binning import count_codes, translate
 from fftree.tree.columns import ColumnValues, InputTable, Value, factorize, in_order, positions
+from fftree.tree.probabilities import UNKNOWN, are_probabilities, read_probabilities, unmix
 from fftree.tree.runtime import Array, Workers
 
-UNKNOWN = "Unknown"
+_MOST_FRACTIONS = 20  # A judgement: more distinct values from 0 to 1 are not the names of groups.
 MAX_GROUPS = 1000  # A judgement: more is likely a number or an id, and each adds to all histograms.
 
 
@@ -51,49 +53,76 @@ def count_groups(attributes: Sequence[GroupAttribute]) -> int:
     return 1 + sum(len(attribute.groups) for attribute in attributes)
 
 
-def side_by_side(columns: Mapping[Any, Any]) -> pd.DataFrame:
-    """Rows are matched by position, as everywhere else. pandas would match Series by index."""
-    return pd.DataFrame({name: pd.Series(column).array for name, column in columns.items()})
+class SensitiveColumns(NamedTuple):
+    """Each attribute's labels, or its probabilities with a column for each group."""
+
+    by_name: dict[str, ColumnValues | pd.DataFrame]
+    titles: set[str]  # The names that a user gave.
+
+    @property
+    def has_probabilities(self) -> bool:
+        return any(isinstance(one, pd.DataFrame) for one in self.by_name.values())
 
 
 def unnamed(count: int) -> list[str]:
     return [f"s{at}" for at in range(count)]
 
 
-def sensitive_table(sensitive_features: Any, n_rows: int) -> InputTable:
+def read_sensitive(sensitive_features: Any, n_rows: int) -> SensitiveColumns:
     data = sensitive_features
     if not isinstance(data, pd.DataFrame | pd.Series) and hasattr(data, "to_pandas"):
         data = data.to_pandas()
-    if isinstance(data, Mapping):
-        data = side_by_side(data)
-    elif isinstance(data, list | tuple):
+    if isinstance(data, list | tuple):
         data = np.array(data, dtype=object)
+    if isinstance(data, Mapping):
+        by_name = {
+            str(name) if isinstance(name, str) else f"s{at}": _attribute(one, n_rows)
+            for at, (name, one) in enumerate(data.items())
+        }
+        return SensitiveColumns(by_name, {name for name in data if isinstance(name, str)})
     if np.ndim(data) == 1:
         data = pd.Series(data, copy=False).to_frame()
-    if np.ndim(data) != 2 or len(data) != n_rows:
-        raise ValueError(
-            f"sensitive_features has shape {np.shape(data)}, but X has {n_rows} rows. "
-            "Pass the groups themselves, one row for each row of X."
-        )
+    _check_shape(np.shape(data), n_rows)
+    if are_probabilities(data):
+        return SensitiveColumns({"s0": pd.DataFrame(data)}, set())
     table = InputTable(data)
     titles, numbered = table.titles, unnamed(len(table.names))
-    table.names = [name if name in titles else numbered[at] for at, name in enumerate(table.names)]
-    return table
+    names = [name if name in titles else numbered[at] for at, name in enumerate(table.names)]
+    return SensitiveColumns({name: table.column(at) for at, name in enumerate(names)}, titles)
+
+
+def _attribute(values: Any, n_rows: int) -> ColumnValues | pd.DataFrame:
+    is_table = not isinstance(values, list | tuple) and np.ndim(values) == 2
+    frame = pd.DataFrame(values) if is_table else pd.Series(values).to_frame()
+    _check_shape(frame.shape, n_rows)
+    return frame if is_table else InputTable(frame).column(0)
+
+
+def _check_shape(shape: tuple[int, ...], n_rows: int) -> None:
+    if len(shape) != 2 or shape[0] != n_rows:
+        raise ValueError(
+            f"sensitive_features has shape {shape}, but X has {n_rows} rows. "
+            "Pass the groups themselves, one row for each row of X."
+        )
 
 
 def read_attributes(
-    table: InputTable | None, params: dict[str, Any], keep: Array | None, workers: Workers
+    table: SensitiveColumns | None,
+    params: dict[str, Any],
+    keep: Array | None,
+    weights: Array,
+    workers: Workers,
 ) -> tuple[tuple[GroupAttribute, ...], list[Array]]:
-    """The attributes, and each one's group positions by row. Only rows in `keep` count."""
+    """The attributes, and each one's groups for the rows in `keep`."""
     reference, exempt_groups = params["reference"], params["exempt_groups"]
-    names = table.names if table else []
+    names = list(table.by_name) if table else []
     for key in ("reference", "exempt_groups"):
         for name in params[key] if isinstance(params[key], Mapping) else ():
             if name not in names:
                 raise ValueError(f"{key} names {name!r}, but the attributes are {names}.")
     if table is None:
         return (), []
-    read = workers.map(lambda name: read_groups(table, name, keep), names)
+    read = workers.map(lambda name: read_groups(table.by_name[name], name, keep, weights), names)
     attributes: list[GroupAttribute] = []
     for name, (groups, totals, _) in zip(names, read, strict=True):
         listed = positions(_exemptions_of(name, exempt_groups), groups)
@@ -106,7 +135,7 @@ def read_attributes(
                     f"Name a compared group among {groups[:20]}."
                 )
         is_compared = tuple(
-            at == base or (at not in listed and int(total) >= params["min_group_total"])
+            at == base or (at not in listed and round(total) >= params["min_group_total"])
             for at, total in enumerate(totals)
         )
         first = count_groups(attributes)
@@ -127,11 +156,22 @@ def _exemptions_of(name: str, exempt_groups: Any) -> list[Any]:
 
 
 def read_groups(
-    table: InputTable, name: str, keep: Array | None
+    column: ColumnValues | pd.DataFrame, name: str, keep: Array | None, weights: Array
 ) -> tuple[list[Value], Array, Array]:
-    """An attribute's groups in order, the number of rows in each, and each row's group."""
-    codes, values = factorize(table.column(table.names.index(name)))
-    counts = count_codes(codes if keep is None else codes[keep], len(values))
+    """An attribute's groups in order, the rows in each, and the group of each row in `keep`.
+
+    From probabilities, the rows are effective ones, and a row has a share in every group.
+    """
+    if isinstance(column, pd.DataFrame):
+        groups, probabilities = read_probabilities(column if keep is None else column[keep], name)
+        return groups, *unmix(probabilities, weights)
+    codes, values = factorize(column if keep is None else column[keep])
+    counts = count_codes(codes, len(values))
+    if len(values) > _MOST_FRACTIONS and all(isinstance(v, Real) and 0 <= v <= 1 for v in values):
+        raise ValueError(
+            f"The attribute {name!r} seems to hold probabilities. Pass them as "
+            "sensitive_features={attribute: a DataFrame with a column for each group}."
+        )
     if np.count_nonzero(counts) > MAX_GROUPS:
         raise ValueError(
             f"The attribute {name!r} has {np.count_nonzero(counts)} groups; the limit is "
@@ -145,12 +185,14 @@ def read_groups(
     return groups, np.bincount(places, weights=counts, minlength=len(groups)), out
 
 
-def copies_of(sensitive: InputTable | None, table: InputTable) -> set[int]:
+def copies_of(sensitive: SensitiveColumns | None, table: InputTable) -> set[int]:
     """The columns of X that are a sensitive attribute, by name or value for value."""
     if sensitive is None:
         return set()
     shared = sensitive.titles & table.titles
-    attributes = [sensitive.column(at) for at in range(len(sensitive.names))]
+    attributes: list[ColumnValues] = []
+    for one in sensitive.by_name.values():
+        attributes += [c.array for _, c in one.items()] if isinstance(one, pd.DataFrame) else [one]
     heads = [_head(attribute) for attribute in attributes]
 
     def is_copy(column: ColumnValues) -> bool:

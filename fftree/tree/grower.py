@@ -13,6 +13,8 @@ from scipy.special import entr
 from fftree.tree import histogram, splitting
 from fftree.tree.binning import FeatureBins
 from fftree.tree.histogram import NEGATIVE, POSITIVE, ROWS, CellLayout, NodeRows, add_up
+from fftree.tree.isotonic import isotonic_means
+from fftree.tree.monotone import complete_splits, leaf_order
 from fftree.tree.runtime import Array, Workers, kernel
 from fftree.tree.splitting import KEEP, LEFT, NODE, PARENT, BestSplits, SplitRules, no_splits
 
@@ -39,6 +41,9 @@ class TrainingRows(NamedTuple):
         for block, n_slots in enumerate(layout.n_slots):
             by_code = cell_reward[layout.cells[block, :, :n_slots]].sum(axis=1)
             value += by_code.take(self.codes[block].take(self.rows))
+        if len(layout.share_cells):
+            cells = layout.share_cells + (self.codes[0].take(self.rows)[:, None] & 1)
+            value += np.einsum("rg,rg->r", layout.shares[self.rows], cell_reward[cells])
         masses = np.empty((len(self.rows), 3))
         masses[:, 2] = self.weights.take(self.rows) if len(self.weights) else 1.0
         value *= masses[:, 2]
@@ -86,6 +91,13 @@ class BinnedTree:
     def leaves(self) -> Array:
         return np.flatnonzero(self.left < 0)
 
+    def order(self, bins: FeatureBins) -> Array:
+        return leaf_order(self.left, self.feature, self.sides, bins)
+
+    def best_decisions(self, gains: Array, order: Array) -> Array:
+        """The nodes to approve for the most of `gains`, with no leaf treated better than it is."""
+        return isotonic_means(gains, self.counts[:, 1, :2].sum(axis=1), order) > 0
+
     def cut(self, is_leaf: Array) -> tuple["BinnedTree", Array]:
         """The tree without what lies below the marked nodes, and the nodes that remain."""
         left = np.where(is_leaf, -1, self.left)
@@ -119,6 +131,8 @@ def grow(
 ) -> BinnedTree:
     """Grow on the labels or, given `cell_reward`, on that cost-sensitive target."""
     grown = Grower(sample, growth, workers, cell_reward).grow()
+    if sample.bins.is_monotone:
+        complete_splits(grown.left, grown.feature, grown.sides, sample.bins)
     if growth.ccp_alpha:
         return grown.pruned(growth.ccp_alpha, information_gains(grown.left, grown.counts))
     return grown

@@ -20,13 +20,19 @@ _MAX_COMBINATIONS = 128
 
 
 class CellLayout(NamedTuple):
-    """Which cells a row is in. Its code in a block names its label and one group per attribute."""
+    """Which cells a row is in. Its code in a block names its label and one group per attribute.
+
+    An attribute that is given as probabilities is in no block: every row has a share in each of
+    its groups. Such rows always have weights.
+    """
 
     cells: Array  # [block, code, slot]
     n_codes: Array  # [block]
     n_slots: Array  # [block]
     n_cells: int
     weight_offset: int  # From a cell's rows to its weight: 0 where they are the same.
+    shares: Array  # [row, group given as probabilities]
+    share_cells: Array  # [group given as probabilities]: its cell for label 0
 
     @property
     def n_channels(self) -> int:
@@ -51,10 +57,15 @@ class NodeRows(NamedTuple):
 def lay_out(
     labels: Array, attributes: Sequence[GroupAttribute], groups: Sequence[Array], is_weighted: bool
 ) -> tuple[CellLayout, Array]:
-    """The layout, and each row's code in each block."""
+    """The layout, and each row's code in each block. `groups` are those of `read_groups`."""
     blocks: list[list[int]] = [[]]
     sizes = [2]
+    shares, share_cells = [np.empty((len(labels), 0))], []
     for at, attribute in enumerate(attributes):
+        if groups[at].ndim == 2:
+            shares.append(groups[at])
+            share_cells += range(2 * attribute.span.start, 2 * attribute.span.stop, 2)
+            continue
         if blocks[-1] and sizes[-1] * len(attribute.groups) > _MAX_COMBINATIONS:
             blocks.append([])
             sizes.append(2)
@@ -76,13 +87,15 @@ def lay_out(
             codes[block] += groups[at] * np.uint16(stride)
             stride *= size
     n_cells = 2 * count_groups(attributes)
-    return CellLayout(cells, np.array(sizes), n_slots, n_cells, n_cells * is_weighted), codes
+    shared = np.ascontiguousarray(np.hstack(shares)), np.array(share_cells, dtype=np.int64)
+    layout = CellLayout(cells, np.array(sizes), n_slots, n_cells, n_cells * is_weighted, *shared)
+    return layout, codes
 
 
 def without_cells() -> CellLayout:
     """The layout for growth that checks no split: a row's code is read for its label only."""
-    none = np.zeros(1, dtype=np.int64)
-    return CellLayout(np.zeros((1, 2, 1), dtype=np.uint32), none + 2, none, 0, 0)
+    none, cells = np.zeros(1, dtype=np.int64), np.zeros((1, 2, 1), dtype=np.uint32)
+    return CellLayout(cells, none + 2, none, 0, 0, np.empty((0, 0)), none[:0])
 
 
 @helper
@@ -98,6 +111,11 @@ def fill(
         histogram[bin_, POSITIVE] += masses[at, 1]
 
     cells, offset = layout.cells, layout.weight_offset
+    for group, first_cell in enumerate(layout.share_cells):
+        for at, row in enumerate(rows):
+            cell = CELLS + first_cell + (ordered.codes[0, start + at] & 1)
+            histogram[column[row], cell] += layout.shares[row, group]
+            histogram[column[row], cell + offset] += layout.shares[row, group] * masses[at, 2]
     for block in range(len(cells)):
         n_codes, n_slots = layout.n_codes[block], layout.n_slots[block]
         counts_labels = block == 0 and len(masses) == 0
@@ -142,6 +160,11 @@ def add_up(
     joint_counts = np.empty((2, layout.cells.shape[1]))
     for span in range(len(bounds)):
         own = rows[bounds[span, 0] : bounds[span, 1]]
+        for group, first_cell in enumerate(layout.share_cells):
+            for row in own:
+                cell, share = first_cell + (codes[0, row] & 1), layout.shares[row, group]
+                out[span, 0, cell] += share
+                out[span, 1, cell] += share * weights[row]
         for block in range(len(codes)):
             for code in range(joint_counts.shape[1]):
                 joint_counts[0, code] = joint_counts[1, code] = 0.0

@@ -1,6 +1,6 @@
 """Choosing leaf labels z under linear limits, by branch and bound:
 
-    maximise gains·z  such that  z·matrix <= limits,  each z in {0, 1}
+    maximise gains·z  such that  z·matrix <= limits,  z[worse] <= z[better],  each z in {0, 1}
 
 Relaxations are solved by the dual simplex method with bound flipping, and the branches are visited
 by limited discrepancy search. That takes microseconds a node on programs this small, where a call
@@ -13,11 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fftree.tree.criteria import ROUNDING
+from fftree.tree.monotone import NO_PAIRS
 from fftree.tree.runtime import ZERO, Array, helper, kernel
 
 # Tolerances, set by judgement. The tests compare the results with those of SciPy's milp.
 _FEASIBLE, _SMALLEST_PIVOT = 1e-10, 1e-8
 _CLOSE_ENOUGH = 2e-5  # Of the total weight: a smaller gain is not searched for.
+_LARGEST_TABLE = 20_000  # Leaves times pairs. A judgement: 160 kB, which stays in cache.
 
 
 class Labelling(NamedTuple):
@@ -47,11 +49,41 @@ def choose_labels(
     effort: int,
     to_beat: float = -np.inf,
     guess: Array | None = None,
+    order: Array = NO_PAIRS,
 ) -> Labelling:
     """Labels that keep to the limits and gain more than `to_beat`, trying `guess` first.
 
     They are the best possible unless `effort`, a count of multiplications, runs out.
+    Each pair in `order` is one more limit. A large tree has too many for the table, so there they
+    join it once a solution breaks them.
     """
+    is_active = np.full(len(order), len(order) * len(gains) <= _LARGEST_TABLE)
+    while True:
+        pairs = order[is_active]
+        steps = np.zeros((len(gains), len(pairs)))
+        steps[pairs.T, np.arange(len(pairs))] = [[1], [-1]]
+        sides = np.concatenate((limits, np.zeros(len(pairs))))
+        sizes = np.abs(matrix).max(axis=1, initial=0) + np.abs(gains)
+        found, relaxed = _solve(
+            gains, np.hstack((matrix, steps)), sides, sizes, effort, to_beat, guess
+        )
+        solutions = np.array([relaxed] if found.labels is None else [relaxed, found.labels])
+        is_broken = (solutions[:, order[:, 0]] > solutions[:, order[:, 1]] + 1e-6).any(axis=0)
+        if not (is_broken & ~is_active).any():
+            return found._replace(multipliers=found.multipliers[: len(limits)])
+        is_active |= is_broken
+
+
+def _solve(
+    gains: Array,
+    matrix: Array,
+    limits: Array,
+    sizes: Array,
+    effort: int,
+    to_beat: float,
+    guess: Array | None,
+) -> tuple[Labelling, Array]:
+    """The labelling, and the partial labels of its relaxation."""
     n_leaves, n_limits = matrix.shape
     matrix = np.ascontiguousarray(matrix)
     lower = np.concatenate((np.zeros(n_leaves), np.minimum(matrix, 0).sum(axis=0) - 1))
@@ -65,15 +97,14 @@ def choose_labels(
         gain = gains[labels > 0].sum()
         if gain > value and (matrix[labels > 0].sum(axis=0) <= limits + ROUNDING).all():
             best[:], value = labels, gain
-    multipliers = np.zeros(n_limits)
+    multipliers, relaxed = np.zeros(n_limits), np.zeros(n_leaves)
     steps = max(effort // (n_leaves * (n_limits + 8)), 4 * n_leaves)
-    sizes = np.abs(matrix).max(axis=1, initial=0) + np.abs(gains)
     value, bound = _branch(
-        simplex, gains.copy(), matrix, sizes, steps, float(value), best, multipliers
+        simplex, gains.copy(), matrix, sizes, steps, float(value), best, multipliers, relaxed
     )
     if value > to_beat:
-        return Labelling(best > 0.5, value, bound, multipliers)
-    return Labelling(None, -np.inf, bound, multipliers)
+        return Labelling(best > 0.5, value, bound, multipliers), relaxed
+    return Labelling(None, -np.inf, bound, multipliers), relaxed
 
 
 @kernel
@@ -86,8 +117,9 @@ def _branch(
     incumbent: float,
     best: Array,
     multipliers: Array,
+    relaxed: Array,
 ) -> tuple[float, float]:
-    """Depth-first search that settles large leaves first. Fills `best` and `multipliers`.
+    """Depth-first search that settles large leaves first. Fills the last three arrays.
 
     It runs in rounds, each allowed more departures from the rounded solution than the last,
     so that an early wrong turn does not use up all the steps.
@@ -104,6 +136,7 @@ def _branch(
         if bound != bound:
             bound = objective
             for at in range(n_leaves):
+                relaxed[at] = value[at]
                 if simplex.free[at] >= n_leaves:
                     multipliers[simplex.free[at] - n_leaves] = max(simplex.reduced_cost[at], 0.0)
         if objective > incumbent + _CLOSE_ENOUGH:

@@ -90,7 +90,7 @@ def coefficients_of(inequalities: Sequence[RateInequality], totals: Array) -> Ar
     for row, (rate, group, other, scale, _) in zip(matrix, inequalities, strict=True):
         terms = [(group, scale)] if other is None else [(group, scale), (other, -1)]
         shares = [by_group[at] @ LABELS[rate] for at, _ in terms]
-        if all(shares):  # A sample of the rows may lack a group.
+        if min(shares) > 0:  # A sample of the rows may lack a group.
             for (at, factor), share in zip(terms, shares, strict=True):
                 row[at] = factor * LABELS[rate] / share
     return matrix.reshape(len(matrix), len(totals))

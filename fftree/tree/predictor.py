@@ -11,6 +11,7 @@ from fftree.tree.binning import FeatureBins
 from fftree.tree.columns import ColumnValues, Feature, factorize, numbers
 from fftree.tree.criteria import Constraint, Gap
 from fftree.tree.grower import BinnedTree, information_gains
+from fftree.tree.isotonic import isotonic_means
 from fftree.tree.runtime import Array, Workers, kernel
 from fftree.tree.splitting import ABSENT, LEFT, RIGHT
 
@@ -48,6 +49,7 @@ class FittedTree:
     members: Array  # [node, category]: those that go left. Unseen categories go right.
     counts: Array  # [node, rows or weight, cell]
     decisions: Array  # [node]: whether it predicts the positive class
+    probabilities: Array  # [node]: `positive_rates`, pooled where they break a monotone constraint
 
     @classmethod
     def from_binned(
@@ -86,8 +88,9 @@ class FittedTree:
             if (child := grown.left[node]) >= 0:
                 order += [child + swaps[node], child + 1 - swaps[node]]
         is_split = grown.left[order] >= 0
+        probabilities = isotonic_means(grown.counts[:, 1, 1], weight, grown.order(bins))
         if decisions is None:
-            decisions = grown.counts[:, 1, 1] > grown.counts[:, 1, 0]
+            decisions = probabilities > 0.5
         return cls(
             np.where(is_split, 2 * np.cumsum(is_split) - 1, -1),
             np.where(is_split, grown.feature[order], -1),
@@ -96,6 +99,7 @@ class FittedTree:
             members[order],
             grown.counts[order],
             decisions[order],
+            probabilities[order],
         )
 
     @cached_property
@@ -117,7 +121,8 @@ class FittedTree:
 
 def break_ties(rates: Array, decisions: Array) -> Array:
     """Positive rates, with exactly one half moved a hair towards the decision, for argmax."""
-    return np.where(rates == 0.5, rates + np.where(decisions, 1e-9, -1e-9), rates)
+    moved = 0.5 + np.where(decisions, 1e-9, -1e-9)
+    return np.where((rates - 0.5) * (rates - moved) <= 0, moved, rates)  # Between too, for order.
 
 
 class Router:

@@ -153,6 +153,7 @@ class NodeBuilder:
                     n=int(tree.counts[at, 0, :2].sum()),
                     weight=float(tree.counts[at, 1, :2].sum()),
                     positive_rate=float(rates[at]),
+                    probability=float(tree.probabilities[at]),
                     prediction=predictions[at],
                     _builder=self,
                 )
@@ -174,6 +175,7 @@ class Node:
     n: int
     weight: float
     positive_rate: float
+    probability: float  # That rate, pooled where it breaks a monotone constraint.
     prediction: Any
     _builder: NodeBuilder = field(repr=False, compare=False)
 
@@ -183,7 +185,7 @@ class Node:
 
     @property
     def is_overruled(self) -> bool:
-        """Whether a whole-tree limit made this node predict against most of its training weight."""
+        """Whether a constraint made this node predict against most of its training weight."""
         is_positive = bool(self._builder.tree.decisions[self.id])
         return self.positive_rate < 0.5 if is_positive else self.positive_rate > 0.5
 
@@ -198,8 +200,8 @@ class Node:
 
     @cached_property
     def groups(self) -> dict[str, dict[Value, tuple[int, int]]]:
-        """Negative and positive training rows, by attribute and group."""
-        rows = self._builder.tree.counts[self.id, 0].reshape(-1, 2).astype(np.int64)
+        """Negative and positive training rows by attribute and group, perhaps estimated."""
+        rows = self._builder.tree.counts[self.id, 0].reshape(-1, 2).round().clip(0).astype(int)
         pairs = [(negative, positive) for negative, positive in rows.tolist()]
         attributes = (constraint.attribute for constraint in self._builder.schema.constraints)
         return {a.name: dict(zip(a.groups, pairs[a.span], strict=True)) for a in attributes}

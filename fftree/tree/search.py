@@ -97,7 +97,10 @@ class _DualSearch:
         bound = max(one.labelling.bound for one in self.candidates)
         return not self.best.labelling.value >= bound - _SHORTFALL > -np.inf
 
-    def _label(self, tree: BinnedTree, decisions: Array, effort: int = _EFFORT) -> _Candidate:
+    def _label(self, tree: BinnedTree, wishes: Array, effort: int = _EFFORT) -> _Candidate:
+        """`wishes` is what approving each node is worth, which gives the labels to try first."""
+        order = tree.order(self.sample.bins)
+        decisions = tree.best_decisions(wishes, order)
         shares = tree.counts[tree.leaves, 1] / self.weight
         labelling = choose_labels(
             gains=shares[:, 1] - shares[:, 0],
@@ -106,6 +109,7 @@ class _DualSearch:
             effort=effort,
             to_beat=self.best.labelling.value if self.candidates else -np.inf,
             guess=decisions[tree.leaves],
+            order=tree.leaves.searchsorted(order),
         )
         self.candidates.append(_Candidate(tree, decisions, self.multipliers, labelling))
         return self.candidates[-1]
@@ -124,7 +128,7 @@ class _DualSearch:
                 value = np.einsum("nc,c", tree.counts[:, 1], reward).clip(min=0) / self.weight
                 gains = value[tree.left] + value.take(tree.left + 1, mode="clip") - value
                 tree = tree.pruned(self.split_penalty, gains)
-            grown.append(self._label(tree, np.einsum("nc,c", tree.counts[:, 1], reward) > 0))
+            grown.append(self._label(tree, np.einsum("nc,c", tree.counts[:, 1], reward)))
             duals = grown[-1].labelling.multipliers
             if is_plain and not duals.any() and not self.falls_short:
                 return None
@@ -141,11 +145,12 @@ class _DualSearch:
             terms = Lagrangian(*sparse, self.right_sides, *factors, self.weight, self.split_penalty)
             refiner = Refiner(self.sample, self.growth, Workers(), None)
             tree, decisions = refiner.regrow(tree, decisions, terms, keeps_features)
-            approved = tree.counts[decisions, 1].sum(axis=0) / self.weight
+            _, decisions, _, labelling = self._label(tree, _keeping(tree, decisions))
+            approved = tree.counts[decisions & (tree.left < 0), 1].sum(axis=0) / self.weight
             excess = np.einsum("lc,c", self.matrix, approved) - self.right_sides
             if not l1_penalty:
                 self.multipliers = (self.multipliers + rho * scale * excess).clip(min=0)
-            labelling = self._label(tree, decisions).labelling
+                self.candidates[-1] = self.candidates[-1]._replace(multipliers=self.multipliers)
             is_close = labelling.value >= labelling.bound - _CLOSE > -np.inf
             if l1_penalty and (is_close or (excess <= 0).all()):
                 break
@@ -179,8 +184,13 @@ class _DualSearch:
         promising = sorted(self.candidates, key=lambda one: -one.labelling.bound)
         n_polished, effort = (4, 20 * _EFFORT) if self.falls_short else (1, 3 * _EFFORT)
         for candidate in promising[:n_polished]:
-            self._label(candidate.tree, candidate.decisions, effort)
+            self._label(candidate.tree, _keeping(candidate.tree, candidate.decisions), effort)
         return self.best
+
+
+def _keeping(tree: BinnedTree, decisions: Array) -> Array:
+    """Wishes that keep the decisions or, if they are not monotone, change the least weight."""
+    return np.where(decisions, 1, -1) * tree.counts[:, 1, :2].sum(axis=1)
 
 
 def lagrangian_reward(problem: FitProblem, workers: Workers) -> Array:

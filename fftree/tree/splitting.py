@@ -34,6 +34,7 @@ THRESHOLDS, EVERY_SET, RANKED = range(3)
 _FEW_SETS, _MOST_SETS = 127, 2047
 _ERROR_WEIGHT = 5.0  # A judgement: large enough that Gini only breaks near ties.
 _MIN_GAIN = 1e-10  # Per unit of mass. Less is rounding error.
+_NO_ROWS = 1e-9  # Groups given as probabilities have fractions of rows, and so rounding error.
 
 
 class SplitRules(NamedTuple):
@@ -111,7 +112,8 @@ def search_level(
         totals[node, ROWS] = 0.0
     for feature in features:
         histogram = buffer[: bins.n_bins[feature] + 1]
-        column, is_set, offset = bins.codes[feature], bins.is_categorical[feature], offsets[feature]
+        column, direction, offset = bins.codes[feature], bins.directions[feature], offsets[feature]
+        is_set = bins.is_categorical[feature] and not direction
         for job in jobs:
             node, parent, keep = job[NODE], job[PARENT], job[KEEP]
             if node >= 0 and not is_allowed[node, feature]:
@@ -140,8 +142,9 @@ def search_level(
                 extend_sum(total, histogram, present, ZERO, count)
             for turn in range(n_orders):
                 shortest, longest = arrange(present, count, strategy, turn, order)
+                prefixes = order, shortest, longest, direction
                 length = _best_prefix(
-                    histogram, order, shortest, longest, rules, to_weight, total, left, best, node
+                    histogram, prefixes, rules, to_weight, total, left, best, node
                 )
                 if length:
                     best.feature[node] = feature
@@ -227,9 +230,7 @@ def _sort_by_rate(histogram: Array, bins: Array, count: int) -> None:
 @helper
 def _best_prefix(
     histogram: Array,
-    order: Array,
-    shortest: int,
-    longest: int,
+    prefixes: tuple[Array, int, int, int],
     rules: SplitRules,
     to_weight: int,
     total: Array,
@@ -237,7 +238,11 @@ def _best_prefix(
     best: BestSplits,
     node: int,
 ) -> int:
-    """The length of the best prefix of `order` that passes and beats `best`, or 0."""
+    """The length of the best prefix of `order` that passes and beats `best`, or 0.
+
+    Given a direction, the better side must have the larger share of positives.
+    """
+    order, shortest, longest, direction = prefixes
     all_rows, negatives, positives = total[ROWS], total[NEGATIVE], total[POSITIVE]
     mass = negatives + positives
     best_gain = max(best.gain[node], _MIN_GAIN * mass)
@@ -264,6 +269,8 @@ def _best_prefix(
             net, whole = positive - negative, positives - negatives
             gain += _ERROR_WEIGHT * (abs(net) + abs(whole - net) - abs(whole))
         if gain <= best_gain:
+            continue
+        if direction * cross > 0 and order[length] != len(histogram) - 1:  # Missing has no order.
             continue
         if len(rules.deltas):
             summed = extend_sum(left, histogram, order, summed, length)
@@ -316,11 +323,11 @@ def passes(total: Array, left: Array, rules: SplitRules, to_weight: int) -> bool
             left_0, left_1 = left[cell + weight], left[cell + weight + one]
             # The first three rates differ between groups by as much on either branch.
             if rate == TPR:
-                if rows_1 == 0:
+                if rows_1 < _NO_ROWS:
                     continue
                 value = left_1 / all_1
             elif rate == FPR:
-                if rows_0 == 0:
+                if rows_0 < _NO_ROWS:
                     continue
                 value = left_0 / all_0
             elif rate < PRECISION:
@@ -330,7 +337,7 @@ def passes(total: Array, left: Array, rules: SplitRules, to_weight: int) -> bool
                 if left_is_one == (rate == OMISSION):
                     n_rows = rows_0 + rows_1 - n_rows
                     left_0, left_1 = all_0 - left_0, all_1 - left_1
-                is_undefined |= n_rows == 0
+                is_undefined |= n_rows < _NO_ROWS
                 value = left_1 / (left_0 + left_1)
             n_compared += 1
             low, high = value if value < low else low, value if value > high else high

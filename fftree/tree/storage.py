@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fftree.tree.binning import MAX_BINS
 from fftree.tree.columns import Feature, plain
@@ -52,7 +53,9 @@ def dump(
 
 def _dump_node(tree: FittedTree, node: int) -> dict[str, Any]:
     rows, weights = tree.counts[node]
-    entry = {"is_positive": bool(tree.decisions[node]), "rows": rows.astype(np.int64).tolist()}
+    entry = {"is_positive": bool(tree.decisions[node]), "rows": list(map(plain, rows))}
+    if tree.probabilities[node] != tree.positive_rates[node]:
+        entry["probability"] = float(tree.probabilities[node])
     if (rows != weights).any():
         entry["weights"] = weights.tolist()
     if tree.left[node] < 0:
@@ -69,6 +72,8 @@ def _dump_node(tree: FittedTree, node: int) -> dict[str, Any]:
 
 def _encode(value: Any) -> Any:
     """A parameter as JSON. A dict becomes pairs, since its keys may be tuples."""
+    if isinstance(value, pd.Series) and value.index.dtype.kind != "i":
+        value = value.to_dict()
     if isinstance(value, Mapping):
         return {"pairs": [[_encode(key), _encode(item)] for key, item in value.items()]}
     if isinstance(value, Iterable) and not isinstance(value, str):
@@ -145,7 +150,14 @@ def _load_tree(
     ):
         raise ValueError("its nodes do not form a tree")
     flags = [node[key] for node in nodes for key in ("is_positive", "missing_left") if key in node]
-    if not all(isinstance(flag, bool) for flag in flags) or not (counts >= 0).all():
+    with np.errstate(invalid="ignore", divide="ignore"):
+        rates = counts[:, 1, 1] / counts[:, 1, :2].sum(axis=1)
+    rates[:] = [node.get("probability", rate) for node, rate in zip(nodes, rates, strict=True)]
+    # Groups that were given as probabilities can have a negative count.
+    is_sound = np.isfinite(counts).all() and (counts[..., :2] >= 0).all()
+    if not (
+        all(isinstance(f, bool) for f in flags) and is_sound and (abs(rates - 0.5) <= 0.5).all()
+    ):
         raise ValueError("a node has a value of the wrong kind")
     members = np.zeros((len(nodes), 256), dtype=np.bool_)
     for node in splits:
@@ -159,4 +171,5 @@ def _load_tree(
         members,
         counts,
         np.array([node["is_positive"] for node in nodes], dtype=np.bool_),
+        rates,
     )

@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state, indexable
 from fftree.tree.base import FairClassifier
 from fftree.tree.columns import check_aligned
 from fftree.tree.errors import ConstraintWarning, ImpossibleLimitError
-from fftree.tree.groups import side_by_side
+from fftree.tree.groups import read_sensitive
 from fftree.tree.runtime import Array
 
 DEFAULT_LIMITS = (0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, None)
@@ -73,9 +73,9 @@ def search_tradeoff(
     if parameter not in ("delta", "max_gap"):
         raise ValueError(f"parameter is {parameter!r}. Use 'delta' or 'max_gap'.")
     check_aligned(X=X, y=y, sample_weight=sample_weight, sensitive_features=sensitive_features)
-    if isinstance(sensitive_features, Mapping):
-        sensitive_features = side_by_side(sensitive_features)
-    data = indexable(X, y, sensitive_features, sample_weight)
+    read_sensitive(sensitive_features, len(y))  # Once split, a wrong length would go unseen.
+    X, y, sample_weight = indexable(X, y, sample_weight)
+    data = X, y, sensitive_features, sample_weight
     n_held = round(test_size * len(y))
     if not 0 < n_held < len(y):
         raise ValueError(f"test_size={test_size} leaves one part empty. Use a share such as 0.3.")
@@ -110,6 +110,8 @@ def search_tradeoff(
 
 
 def _take(data: Any, rows: Array) -> Any:
+    if isinstance(data, Mapping):
+        return {name: _take(one, rows) for name, one in data.items()}
     if isinstance(data, list | tuple):
         return [data[row] for row in rows]
     if hasattr(data, "take") and not isinstance(data, np.ndarray):  # pandas and Arrow.
