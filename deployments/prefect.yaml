@@ -1,4 +1,4 @@
-# The nightly schedule and the audit deployment of one monitor, on a process work pool.
+# The nightly schedule of one monitor, and its audits and comparisons, on a process work pool.
 # Install fftree where the worker runs, then, from this folder:
 #
 #   export DO_NOT_TRACK=1 FFTREE_MONITOR=/srv/fftree/monitor.toml
@@ -36,5 +36,10 @@ deployments:
 
   - name: audit
     entrypoint: fftree.flows.audit.audit
+    work_pool: *work_pool
+    parameters: *parameters
+
+  - name: compare
+    entrypoint: fftree.flows.compare.compare
     work_pool: *work_pool
     parameters: *parameters

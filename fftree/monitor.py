@@ -16,6 +16,7 @@ from fftree.findings.acknowledgement import Disposition
 from fftree.jobs import Executor, run_locally
 from fftree.periods import Span
 from fftree.results.audit import AuditRun
+from fftree.results.challenger import ChallengerReport
 from fftree.results.delivery import Delivery
 from fftree.results.drift import Drift
 from fftree.results.explanation import Explanation
@@ -91,9 +92,9 @@ class Monitor:
         """Surrogates, causes and alternatives. Pass a `measurement` in hand to save taking one."""
         from fftree.steps.explain import explain
 
-        findings = (measurement or self.measure(as_of)).findings
+        measurement = measurement or self.measure(as_of)
         with self._nightly(as_of) as context:
-            return explain(context, findings)
+            return explain(context, measurement)
 
     def drift(self, as_of: date | None = None) -> Drift:
         """How the latest period's applications differ from those of the year before it."""
@@ -157,6 +158,23 @@ class Monitor:
                     warehouse, "audit", as_of, since=since, baseline=before, where=filters
                 )
             )
+
+    def compare(
+        self,
+        challenger: str,
+        start: date | None = None,
+        end: date | None = None,
+        higher_is_better: bool | None = None,
+    ) -> ChallengerReport:
+        """Set a stored score against the lender's decisions, and publish a page about it."""
+        from fftree.steps.compare import compare
+
+        first, last = (None if day is None else _day(day) for day in (start, end))
+        if first and last:
+            _span(first, last)
+        with open_warehouse(self.config) as warehouse:
+            context = RunContext.of(warehouse, "audit", last, since=first)
+            return compare(context, challenger, higher_is_better)
 
     def backfill(
         self,

@@ -161,6 +161,25 @@ def audit(
 
 @cli.command()
 @_monitor_argument
+@click.option("--challenger", metavar="COLUMN", required=True, help="The column of the new score.")
+@_day_option("--from", "start", help="The first day. By default, the first decision's.")
+@_day_option("--to", "end", help="The last day. By default, the newest decision's.")
+@click.option(
+    "--higher-is-better/--lower-is-better",
+    default=None,
+    help="Which way the score runs. By default, the way that the decisions do.",
+)
+def compare(monitor: Path, start: date | None, end: date | None, **score: Any) -> None:
+    """Set a challenger score against today's decisions."""
+    from .run_log import RunLog
+
+    if start and end:
+        _check_order(start, end)
+    _perform("compare", RunLog(monitor), start=start, end=end, **score)
+
+
+@cli.command()
+@_monitor_argument
 @_from_option
 @_to_option
 @click.option("--dask-address", metavar="ADDRESS", help="A Dask scheduler, as tcp://host:8786.")

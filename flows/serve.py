@@ -1,4 +1,4 @@
-"""Serves each monitor's nightly schedule and audit deployment."""
+"""Serves each monitor's nightly schedule, and its audit and compare deployments."""
 
 import asyncio
 import os
@@ -22,6 +22,7 @@ from fftree.config import MonitorConfig
 from fftree.errors import ConfigError
 
 from .audit import audit
+from .compare import compare
 from .console import say
 from .nightly import nightly
 from .overview import Overview
@@ -56,7 +57,7 @@ def serve(monitors: Mapping[Path, MonitorConfig], server: Server, overview: Over
 
 def _add(runner: Runner, name: str, path: Path, config: MonitorConfig) -> None:
     schedule = Cron(config.schedule.cron, timezone=config.schedule.timezone)
-    nightly_id, _ = (
+    nightly_id, *_ = (
         runner.add_flow(
             flow,
             name=name,
@@ -65,7 +66,7 @@ def _add(runner: Runner, name: str, path: Path, config: MonitorConfig) -> None:
             parameters={"monitor": str(path)},
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
-        for flow, when in ((nightly, schedule), (audit, None))
+        for flow, when in ((nightly, schedule), (audit, None), (compare, None))
     )
     say(f"{config.name}: runs at {schedule.cron} ({schedule.timezone})")
     if _has_missed_a_night(config):

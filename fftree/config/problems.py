@@ -269,11 +269,14 @@ def _source_conflicts(source: Source, columns: Columns) -> Iterator[str]:
 def _surrogate_conflicts(
     surrogate: SurrogateSettings, columns: Columns, outcome: Outcome | None
 ) -> Iterator[str]:
-    if surrogate.target == "outcome" and not (outcome and outcome.covers_denied):
-        yield (
-            'surrogate.target: "outcome" needs outcomes for denied applicants too. '
-            "Add an [outcome] table with covers_denied = true, if that is so."
-        )
+    if surrogate.target == "outcome" and not outcome:
+        yield 'surrogate.target: "outcome" needs what became of loans. Add an [outcome] table.'
+    for name in surrogate.monotone:
+        if name not in columns.features:
+            hint = nearest(name, columns.features)
+            yield f"surrogate.monotone: {name!r} is not a feature. {hint}"
+        elif column_key(name) in columns.coded:
+            yield f"surrogate.monotone: {name!r} holds categories, which have no order. Remove it."
     named = (*columns.features, *columns.segments)
     for name in surrogate.words:
         if name not in named:

@@ -29,6 +29,8 @@ class SurrogateSettings(Section):
     max_depth: int = Field(default=6, ge=1, le=12)
     min_group_total: int = Field(default=100, ge=1)
     target: Literal["decision", "outcome"] = "decision"
+    # 1: more is never worse; -1: less is never worse; 0: free. The rest are inferred.
+    monotone: dict[Name, Literal[-1, 0, 1]] = Field(default_factory=dict)
     words: dict[Name, Annotated[str, AfterValidator(_has_place_for_value)]] = Field(
         default_factory=dict
     )

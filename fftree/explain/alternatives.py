@@ -1,263 +1,302 @@
-"""A short frontier of fair trees, and the one among them that is worth a review."""
+"""The search for a fairer policy: edits to today's rules first, then monotone fair trees."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
-from sklearn.metrics import cohen_kappa_score
 
 from fftree.config import MonitorConfig
-from fftree.explain.nodes import (
-    TreeDescription,
-    describe,
-    people_by_node,
-    proxy_splits,
-    unfounded_splits,
-)
+from fftree.explain.edits import Edit, Editor
+from fftree.explain.fair import TreeTask, limited_groups, todays_policy
+from fftree.explain.fitness import Judge, Trial
+from fftree.explain.nodes import TreeDescription, describe, proxy_splits, unfounded_splits
+from fftree.explain.policy import Policy
+from fftree.explain.policy_words import policy_words
 from fftree.explain.trees import (
     FIRST_HELD_OUT_TENTH,
-    FIRST_VALIDATION_TENTH,
     Applicants,
     NoTreeError,
-    TreeScores,
-    decisions,
-    fit_fair,
-    limited_groups,
+    PolicyScores,
+    performance,
     score,
 )
-from fftree.results.explanation import Unavailable
+from fftree.results.explanation import PolicyWords, Unavailable
 from fftree.rows import Rows
-from fftree.stats.arrays import Flags, divide
-from fftree.stats.binning import BinnedTable
-from fftree.stats.estimates import MIN_GROUP
-from fftree.stats.scorecard import fit_scorecard
-from fftree.tree import FFTreeClassifier
+from fftree.wording import capitalised, counted, feature_name, listing
 
-# Tuned by judgement on the simulator and on random splits of Rhode Island's 2023 decisions.
-_LIMITS = (4, 3, 2, 1, 0.5)  # times surrogate.max_gap
+Kind = Literal["today", "edit", "tree"]
+
+# By judgement, on the simulator and on random splits of Rhode Island's 2023 decisions.
+_LIMITS = (4, 2, 1, 0.5)  # times surrogate.max_gap
 _MOST_REGROWN = 2
-_CLEAR_Z = 2.5
-_CLEAR_CORRELATION_Z, _TIE_BREAK = 4, 2
-_RATE_ROOM = 0.01
-_AIM = 0.25  # of the lender's gap: room for a halving to survive on new applicants
-_POINTS_PER_GAP = 3  # of agreement, given up for each point of gap short of that aim
-_PER_UNFOUNDED, _PER_RULE = 0.02, 0.002  # agreement given up for a tree that a reviewer can follow
-_LEAST_KAPPA = 0.2  # agreement beyond chance, below which a tree is a lottery and not a policy
+_EDITS_LISTED = 3
+_SECOND_EDIT_ADDS = 0.25  # of the lender's clear gaps, to be worth a longer proposal
+_POINTS_PER_GAP, _POINTS_PER_RULE = 1, 0.002  # of agreement, that a tree may give up for each
 
 
 @dataclass(frozen=True)
 class Alternative:
-    """A row of the frontier. Only the trees that the report draws are described."""
+    """A row of the frontier. Only the policies that the report sets out are described."""
 
-    scores: TreeScores
+    kind: Kind
+    change: str
+    scores: PolicyScores
+    performance: dict[str, float]
+    words: PolicyWords | None
     tree: TreeDescription | None
     max_gap: float
     without: str
     has_proxy_rule: bool
     unfounded_splits: int
-    is_candidate: bool
+    helps: str
+    why_not: str  # "" for the candidate
     is_fair: bool  # it is the tree at surrogate.max_gap
-    bad_rate: float
-    bad_rate_people: int
-    lender_bad_rate: float
-    lender_bad_rate_people: int
+
+    @property
+    def is_candidate(self) -> bool:
+        return not self.why_not
 
 
 @dataclass(frozen=True)
 class AlternativeSearch:
     frontier: list[Alternative]
     why_none: str  # where there is no candidate
+    why_no_tree: str  # where none of them is the tree at surrogate.max_gap
 
 
 @dataclass(frozen=True)
 class _Option:
-    tree: FFTreeClassifier
-    max_gap: float | None
-    without: tuple[str, ...]
-    proxies: set[str]  # features of splits that nearly separate a group
-    unfounded: int
+    kind: Kind
+    edit: Edit
+    trial: Trial
+    max_gap: float = math.nan
+    without: tuple[str, ...] = ()
+    proxies: frozenset[str] = frozenset()  # features of splits that nearly separate a group
+    unfounded: int = 0
+
+    @property
+    def why_not(self) -> str:
+        if self.trial.why_not:
+            return self.trial.why_not
+        if self.proxies:
+            return "A split stands in for a group"
+        return "A split favours a side that the lender does not" if self.unfounded else ""
 
 
 def find_alternatives(
     config: MonitorConfig, rows: Rows, matured: Rows | None = None, *, references: Mapping[str, str]
 ) -> AlternativeSearch | Unavailable:
-    """The job that grows the frontier and chooses its candidate.
+    """The job that tries alternatives and chooses the candidate, on seven tenths of the rows.
 
-    Trees learn from half the rows and the candidate is chosen on a fifth. Every figure comes
-    from the rest. `matured` holds loans old enough to have an outcome.
+    Every gap comes from the rest. `matured` are decisions old enough to have an outcome.
     """
-    applicants = Applicants.of(rows, references, config.surrogate.target == "outcome")
-    train = applicants.tenths(0, FIRST_VALIDATION_TENTH)
+    applicants = Applicants.of(rows, references)
+    earlier = Applicants.of(matured, references) if matured else None
+    loans = earlier.where(~np.isnan(earlier.outcome)) if earlier else None
+    by_outcome = config.surrogate.target == "outcome"
     try:
         applicants.require_enough()
-        options = _options(config, train)
+        today = todays_policy(config, applicants)
+        if by_outcome:
+            if not earlier or not loans:
+                raise NoTreeError("No loan has matured yet, so there is no outcome to learn from.")
+            applicants = earlier.for_target(config)
+            applicants.require_enough()
     except NoTreeError as error:
         return Unavailable(str(error))
-    limited = limited_groups(config, train)
-    loans = Applicants.of(matured, references, outcome=True).held_out if matured else None
-    choice, why_none = _choose(config, options, applicants, limited)
-    frontier = []
-    for place, option in enumerate(options):
-        is_fair, is_candidate = _is_fair(config, option), place == choice
-        frontier.append(
-            Alternative(
-                score(option.tree, applicants.held_out, limited),
-                describe(config, option.tree, applicants) if is_fair or is_candidate else None,
-                math.nan if option.max_gap is None else option.max_gap,
-                ", ".join(option.without),
-                bool(option.proxies),
-                option.unfounded,
-                is_candidate,
-                is_fair,
-                *_bad_rate(loans, option.tree),
-                *_bad_rate(loans, None),
-            )
-        )
-    return AlternativeSearch(frontier, why_none)
-
-
-def _options(config: MonitorConfig, train: Applicants) -> list[_Option]:
-    """A tree per limit, and one that does without the feature behind the widest gap."""
-    limits = [min(factor * config.surrogate.max_gap, 1) for factor in _LIMITS]
-    options: list[_Option] = []
-    failures = []
-    for limit in [None, *dict.fromkeys(limits)]:
-        try:
-            options += _without_stand_ins(config, train, limit, ())
-        except NoTreeError as error:
-            failures.append(error)
-    if not options:
-        raise failures[0]
-    culprit = _behind_widest_gap(config, options[0].tree, train)
-    if culprit and train.features.shape[1] > 1:
-        with suppress(NoTreeError):
-            policy = _policy_without(culprit, train)
-            options += _without_stand_ins(config, train, limits[0], (culprit,), policy)
-    # Limits that bind alike give the same tree. The configured one stands for its twins.
-    options.sort(key=lambda option: not _is_fair(config, option))
-    distinct = {decisions(option.tree, train).tobytes(): option for option in reversed(options)}
-    return sorted(
-        distinct.values(),
-        key=lambda one: (one.without, -(2 if one.max_gap is None else one.max_gap)),
+    seen = applicants.tenths(0, FIRST_HELD_OUT_TENTH)
+    if not seen.members.compared():
+        return Unavailable("No group and its reference both have enough applications to compare.")
+    editor = Editor(config, seen.features, seen.approved)
+    as_it_is = editor.balanced(Edit(today, ("follow today's rules without exceptions",)))
+    judge = Judge(
+        config,
+        seen,
+        None if by_outcome else as_it_is.policy,
+        loans.tenths(0, FIRST_HELD_OUT_TENTH) if loans else None,
+        limited_groups(config, applicants),
     )
+    options = []
+    if not by_outcome:
+        options = [_Option("today", as_it_is, judge.trial(as_it_is.policy))]
+        options += _edits(judge, editor, today)
+    chosen, why_no_tree = _best_edit(options), ""
+    try:
+        task = TreeTask.of(config, today, applicants)
+        is_searching = by_outcome or (not chosen and judge.gaps.any() and judge.explains)
+        trees, why_no_tree = _trees(task, judge, is_searching)
+        options += trees
+        chosen = chosen or _best_tree(trees)
+    except NoTreeError as error:
+        why_no_tree = str(error)
+    if not options:
+        return Unavailable(why_no_tree)
+    if by_outcome and loans:
+        loans = loans.held_out
+    frontier = [_reported(judge, each, chosen, applicants, loans) for each in options]
+    why_none = "" if chosen else _why_none(judge, options)
+    return AlternativeSearch(frontier, why_none, why_no_tree)
+
+
+def _edits(judge: Judge, editor: Editor, today: Policy) -> list[_Option]:
+    """The single edits that narrow the gaps most, and the best of them with a second change."""
+
+    def tried(start: Edit) -> list[tuple[Edit, _Option]]:
+        balanced = ((edit, editor.balanced(edit)) for edit in editor.further(start))
+        found = [(edit, _Option("edit", one, judge.trial(one.policy))) for edit, one in balanced]
+        return sorted(found, key=lambda pair: (bool(pair[1].why_not), -pair[1].trial.narrowing))
+
+    if not (judge.gaps.any() and judge.explains and (singles := tried(Edit(today)))):
+        return []
+    first, best = singles[0]
+    least = best.trial.narrowing + (0 if best.why_not else _SECOND_EDIT_ADDS * -judge.gaps.sum())
+    has_room = least < -judge.gaps.sum()
+    pairs = (
+        [pair for _, pair in tried(first)[:1] if pair.trial.narrowing > least] if has_room else []
+    )
+    return [option for _, option in singles[:_EDITS_LISTED]] + pairs
+
+
+def _best_edit(options: list[_Option]) -> _Option | None:
+    """An edit is fit only if it does better than today's rules, so it comes before them."""
+    fit = [option for option in options if not option.why_not]
+    return max(fit, key=lambda one: (one.kind == "edit", one.trial.narrowing), default=None)
+
+
+def _trees(task: TreeTask, judge: Judge, is_searching: bool) -> tuple[list[_Option], str]:
+    """The tree at `max_gap`, in a search with those at other limits; and why if it is missing."""
+    own = task.config.surrogate.max_gap
+    limits = [None, *(min(factor * own, 1) for factor in _LIMITS)] if is_searching else [own]
+    options, why_no_tree = [], ""
+    for limit in dict.fromkeys(limits):
+        try:
+            options += _without_stand_ins(task, judge, limit)
+        except NoTreeError as error:
+            why_no_tree = str(error) if limit == own else why_no_tree
+    # Limits that bind alike give the same tree. The configured one stands for its twins.
+    distinct: dict[bytes, _Option] = {}
+    for option in options:
+        decided = option.edit.policy.approves(judge.seen.features).tobytes()
+        if decided not in distinct or _is_fair(task.config, option):
+            distinct[decided] = option
+    return list(distinct.values()), why_no_tree
 
 
 def _is_fair(config: MonitorConfig, option: _Option) -> bool:
     return option.max_gap == config.surrogate.max_gap and not option.without
 
 
-def _without_stand_ins(
-    config: MonitorConfig,
-    train: Applicants,
-    limit: float | None,
-    without: tuple[str, ...],
-    policy: Flags | None = None,
-) -> list[_Option]:
+def _without_stand_ins(task: TreeTask, judge: Judge, limit: float | None) -> list[_Option]:
     """A tree and, if it leans on stand-ins for a group, one grown again without them."""
 
     def grown(without: tuple[str, ...]) -> _Option:
-        taught = train if policy is None else replace(train, target=policy)
-        tree = fit_fair(config, taught, limit, without)
-        proxies = {str(tree.nodes_[node].feature) for node in proxy_splits(tree, train)}
-        return _Option(tree, limit, without, proxies, unfounded_splits(tree, train))
+        policy = task.fit(limit, without)
+        tree = policy.tree
+        assert tree
+        return _Option(
+            "tree",
+            replace(task.base, policy=policy),
+            judge.trial(policy),
+            math.nan if limit is None else limit,
+            without,
+            frozenset(str(tree.nodes_[node].feature) for node in proxy_splits(tree, task.train)),
+            unfounded_splits(tree, task.train),
+        )
 
-    first = last = grown(without)
+    first = last = grown(())
     with suppress(NoTreeError):
         for _ in range(_MOST_REGROWN):
-            without += tuple(sorted(last.proxies))
-            if last.proxies and len(without) < train.features.shape[1]:
+            without = (*last.without, *sorted(last.proxies))
+            if last.proxies and len(without) < task.train.features.shape[1]:
                 last = grown(without)
     return [first] if last is first or last.proxies else [first, last]
 
 
-def _policy_without(feature: str, train: Applicants) -> Flags:
-    """Whom the lender would approve if it dropped a feature and tightened the rest to make room.
+def _best_tree(trees: list[_Option]) -> _Option | None:
+    def merit(option: _Option) -> float:
+        trial, rules = option.trial, option.edit.policy.n_rules
+        return trial.agreement + _POINTS_PER_GAP * trial.narrowing - _POINTS_PER_RULE * rules
 
-    Taught the decisions themselves, a tree would make that room with any cut that happens to fit.
-    """
-    table = BinnedTable(train.features.drop(columns=feature))
-    logit = fit_scorecard(table, train.target).logit(table.values)
-    # Cut-offs leave most applicants tied. Those furthest from them go first.
-    gradients = table.histogram([train.target - train.target.mean()])[0]
-    correlations = (gradients * table.slopes).sum(axis=1) / (train.target.std() * table.rows)
-    for place in np.flatnonzero(abs(correlations) * math.sqrt(table.rows) > _CLEAR_CORRELATION_Z):
-        logit = (
-            logit
-            + _TIE_BREAK * correlations[place] * table.slopes[place][table.columns[place].bins]
+    return max((option for option in trees if not option.why_not), key=merit, default=None)
+
+
+def _why_none(judge: Judge, options: list[_Option]) -> str:
+    if not judge.gaps.any():
+        return "no group is clearly approved less often than its reference"
+    if not judge.explains:
+        return "the features say too little about the decisions to build a policy from"
+    if options[0].kind == "today" and options[0].trial.helps and not _has_helped(options[1:]):
+        return (
+            "much of the gap lies in what the features leave out, such as other credit data or "
+            "discretion, and no change to the rules on them narrows the rest enough"
         )
-    logit = np.broadcast_to(logit, table.rows)
-    return np.asarray(logit >= np.quantile(logit, 1 - train.approved.mean()))
-
-
-def _behind_widest_gap(config: MonitorConfig, tree: FFTreeClassifier, train: Applicants) -> str:
-    """The feature whose splits do most to the group that is furthest behind."""
-    members = train.members
-    gaps, errors = members.gaps(train.approved)
-    behind = min(
-        members.compared(config.surrogate.min_group_total), key=lambda at: gaps[at] + errors[at]
+    tried = (
+        "monotone tree" if judge.today is None else "edit to today's rules, and no monotone tree"
     )
-    if gaps[behind] > -_CLEAR_Z * errors[behind]:
-        return ""
-    people = people_by_node(tree, train)
-    shares = divide(people, people[:, :1])
-    excess = shares[behind] - shares[members.references[behind]]
-    effects: defaultdict[str, float] = defaultdict(float)
-    for node in tree.nodes_:
-        if node.parent is not None:
-            parent = tree.nodes_[node.parent]
-            effects[str(parent.feature)] += excess[node.id] * (
-                node.positive_rate - parent.positive_rate
-            )
-    return min(effects, key=lambda name: effects[name], default="")
+    return (
+        f"no {tried} that keeps the knock-outs, narrows a gap enough while it holds the approval "
+        "rate, stays sound and leaves other groups no worse off"
+    )
 
 
-def _choose(
-    config: MonitorConfig, options: list[_Option], applicants: Applicants, limited: list[str]
-) -> tuple[int | None, str]:
-    """The best tree among those that halve every clear gap and open no other."""
-    seen = applicants.tenths(0, FIRST_HELD_OUT_TENTH)
-    is_validation = seen.tenth >= FIRST_VALIDATION_TENTH
-    halves = [(side, seen.members.where(side)) for side in (~is_validation, is_validation)]
-    is_limited = np.array([group.name in limited for group in seen.members.groups])
-    lender, lender_error = seen.members.gaps(seen.approved)
-    clear = np.maximum(config.surrogate.max_gap, _CLEAR_Z * lender_error)
-    is_behind = is_limited & (lender < -clear)
-    if not is_behind.any():
-        return None, "no group large enough to set a limit for is clearly approved less often"
-    merits, least_kappa = {}, _LEAST_KAPPA
-    for place, option in enumerate(options):
-        approves = decisions(option.tree, seen)
-        (trained, _), (validated, errors) = (own.gaps(approves[side]) for side, own in halves)
-        # Training rows flatter a tree, and the validation rows alone are too few to go by.
-        gaps = (trained + validated) / 2
-        moved = (approves.astype(np.float64) - seen.approved)[is_validation]
-        kappa = cohen_kappa_score(approves[is_validation], seen.target[is_validation])
-        least_kappa = max(least_kappa, kappa / 2)
-        if (
-            not option.proxies
-            and kappa >= least_kappa
-            and abs(moved.mean()) <= _RATE_ROOM + 2 * moved.std() / math.sqrt(len(moved))
-            and (gaps >= np.minimum(lender, 0) - _RATE_ROOM - errors)[is_limited].all()
-            and (gaps >= np.minimum(lender / 2, -errors))[is_behind].all()
-        ):
-            agreement = (approves == seen.target)[is_validation].mean()
-            short = np.maximum(_AIM * lender - gaps, 0)[is_behind].max()
-            clutter = _PER_UNFOUNDED * option.unfounded + _PER_RULE * option.tree.get_n_leaves()
-            merits[place] = agreement - _POINTS_PER_GAP * short - abs(moved.mean()) - clutter
-    if not merits:
-        return None, (
-            "no tree halves the gaps beyond its own training rows while it keeps the approval "
-            "rate, follows the applicants' files and uses no stand-in for a group"
+def _has_helped(options: list[_Option]) -> bool:
+    return any(option.trial.helps for option in options)
+
+
+def _change(config: MonitorConfig, option: _Option) -> str:
+    changes = list(option.edit.changes)
+    if tree := option.edit.policy.tree:
+        source = " learnt from outcomes" if config.surrogate.target == "outcome" else ""
+        without = listing(map(feature_name, option.without))
+        others = "other " if changes else ""
+        changes.append(
+            f"decide those who pass the {others}knock-outs by a tree of "
+            f"{counted(tree.get_n_leaves(), 'rule')}{source}{without and f', without {without}'}"
         )
-    return max(merits, key=lambda place: merits[place]), ""
+    *first, last = changes
+    return capitalised(f"{', '.join(first)}, and {last}" if first else last)
 
 
-def _bad_rate(loans: Applicants | None, tree: FFTreeClassifier | None) -> tuple[float, int]:
-    """Of the known outcomes that the tree, or else the lender, approves; and their number."""
-    if not loans:
-        return math.nan, 0
-    is_good = loans.target[loans.approved if tree is None else decisions(tree, loans)]
-    return 1 - float(is_good.mean()) if len(is_good) >= MIN_GROUP else math.nan, len(is_good)
+def _reported(
+    judge: Judge,
+    option: _Option,
+    chosen: _Option | None,
+    applicants: Applicants,
+    loans: Applicants | None,
+) -> Alternative:
+    config, policy = judge.config, option.edit.policy
+    is_fair, words, tree = _is_fair(config, option), None, None
+    if is_fair or option is chosen:
+        words = policy_words(config, policy, option.edit.dropped, applicants.features)
+        if policy.tree:
+            passing = applicants.where(policy.passes(applicants.features))
+            tree = describe(config, policy.tree, passing)
+    why_not = option.why_not if judge.gaps.any() else "There is no clear gap to narrow"
+    if chosen and not why_not and option is not chosen:
+        why_not = _why_beaten(option, chosen)
+    return Alternative(
+        kind=option.kind,
+        change=_change(config, option),
+        scores=score(policy, applicants.held_out, judge.limited, len(judge.seen)),
+        performance=performance(policy, loans),
+        words=words,
+        tree=tree,
+        max_gap=option.max_gap,
+        without=", ".join(option.without),
+        has_proxy_rule=bool(option.proxies),
+        unfounded_splits=option.unfounded,
+        helps=option.trial.helps,
+        why_not=why_not,
+        is_fair=is_fair,
+    )
+
+
+def _why_beaten(option: _Option, chosen: _Option) -> str:
+    if option.kind != "tree":
+        return "The candidate narrowed the gaps more where they were chosen"
+    if chosen.kind != "tree":
+        return "An edit is easier to adopt than a new tree"
+    return "The candidate did better on gaps, agreement and length where they were chosen"

@@ -1,32 +1,39 @@
 """Builds the results about trees that the report reads from what the jobs stored."""
 
-import math
+from functools import partial
 from typing import Any
 
-import pandas as pd
-
 from fftree.config import MonitorConfig
+from fftree.config.codes import column_key
+from fftree.explain import effect_words
 from fftree.explain.alternatives import Alternative, AlternativeSearch
+from fftree.explain.applications import decide
+from fftree.explain.fair import PeriodTrees
 from fftree.explain.nodes import TreeDescription
-from fftree.explain.trees import PeriodTrees, TreeScores
+from fftree.explain.trees import PolicyScores
 from fftree.periods import Span
 from fftree.results.explanation import (
     ALTERNATIVE_GROUPS,
     FRONTIER,
+    NODE_GROUPS,
     Alternatives,
     CarriedOver,
+    FairPolicy,
     Surrogate,
     Unavailable,
 )
-from fftree.wording import points
 
-_REVIEW_ONLY = (
-    "A candidate is a starting point for review, not a policy to put in use: nothing keeps a tree "
-    "from approving a weaker file over a stronger one, so read its rules."
+_INFERRED = (
+    "Today's rules are inferred from the decisions, so check them against the written policy. "
+    "Each alternative is applied without exceptions, and knows only the features."
+)
+_SCORE_IS_NO_FEATURE = (
+    "The model's score is not among columns.features, so a scorecard of the features stands in "
+    "for it."
 )
 
 
-def why_not_faithful(scores: TreeScores | Unavailable) -> str:
+def why_not_faithful(scores: PolicyScores | Unavailable) -> str:
     if isinstance(scores, Unavailable):
         return scores.reason
     if scores.explains:
@@ -38,20 +45,29 @@ def why_not_faithful(scores: TreeScores | Unavailable) -> str:
     )
 
 
-def surrogate(scores: TreeScores, tree: TreeDescription | None, span: Span) -> Surrogate:
-    assert tree is not None
+def surrogate(scores: PolicyScores, tree: TreeDescription | None, span: Span) -> Surrogate:
     return Surrogate(
         span=span,
-        nodes=tree.nodes,
+        nodes=tree.nodes if tree else (),
         trained_on=scores.trained_on,
         people=scores.people,
         agreement=scores.agreement,
         guess_agreement=scores.guess_agreement,
         approval_rate=scores.approval_rate,
         lender_approval_rate=scores.lender_approval_rate,
-        node_groups=tree.node_groups,
+        node_groups=tree.node_groups if tree else NODE_GROUPS.table(),
         groups=scores.groups,
-        tree_json=scores.tree_json,
+        tree_json=scores.policy.tree_json,
+    )
+
+
+def fair_policy(config: MonitorConfig, found: Alternative, span: Span) -> FairPolicy:
+    assert found.words
+    return FairPolicy(
+        **vars(surrogate(found.scores, found.tree, span)),
+        change=found.change,
+        rules=found.words,
+        decide=partial(decide, config, found.scores.policy),
     )
 
 
@@ -59,8 +75,7 @@ def fair_tree(search: AlternativeSearch | Unavailable) -> Alternative | Unavaila
     """The frontier's tree at `surrogate.max_gap`."""
     if isinstance(search, Unavailable):
         return search
-    none = Unavailable("No tree was found within surrogate.max_gap at the lender's approval rate.")
-    return next((each for each in search.frontier if each.is_fair), none)
+    return next((each for each in search.frontier if each.is_fair), Unavailable(search.why_no_tree))
 
 
 def fit_row(period: str, trees: PeriodTrees) -> dict[str, Any]:
@@ -73,7 +88,9 @@ def fit_row(period: str, trees: PeriodTrees) -> dict[str, Any]:
     return row | gaps | {"fair_agreement": fair.agreement}
 
 
-def alternatives(config: MonitorConfig, search: AlternativeSearch, span: Span) -> Alternatives:
+def alternatives(
+    config: MonitorConfig, search: AlternativeSearch, span: Span, outcome_span: Span | None
+) -> Alternatives:
     rows, groups = [], []
     for number, each in enumerate(search.frontier, 1):
         worst = {
@@ -81,63 +98,67 @@ def alternatives(config: MonitorConfig, search: AlternativeSearch, span: Span) -
             for whose in ("", "lender_")
             for figure in ("gap", "ratio")
         }
-        rows.append({"alternative": number} | vars(each) | vars(each.scores) | worst)
+        own = {"alternative": number, "is_candidate": each.is_candidate}
+        rows.append(vars(each) | vars(each.scores) | each.performance | worst | own)
         groups.append(each.scores.groups.assign(alternative=number))
     chosen = next((each for each in search.frontier if each.is_candidate), None)
-    if config.outcome and config.outcome.covers_denied:
-        risk = (
-            "Bad rates rest on the outcomes reported for denied applicants, which may be inferred."
-        )
-    else:
-        risk = (
-            "The risk of applicants whom a tree would newly approve is unknown: they got no loan, "
-            "so bad rates cover only those whom the lender approved too."
-        )
+    covers_denied = bool(config.outcome and config.outcome.covers_denied)
     return Alternatives(
         span=span,
         target=config.surrogate.target,
         frontier=FRONTIER.table(rows),
-        groups=ALTERNATIVE_GROUPS.select(pd.concat(groups, ignore_index=True)),
-        candidate=surrogate(chosen.scores, chosen.tree, span) if chosen else None,
-        summary=_candidate_summary(config, chosen, search.frontier[0])
+        groups=ALTERNATIVE_GROUPS.joined(groups),
+        candidate=fair_policy(config, chosen, span) if chosen else None,
+        summary=_candidate_summary(chosen, covers_denied)
         if chosen
         else f"No alternative is put forward: {search.why_none}.",
-        caution=f"{risk} {_REVIEW_ONLY}",
+        caution=_caution(config, covers_denied, has_loans=bool(search.frontier[0].performance)),
+        outcome_span=outcome_span,
     )
 
 
-def _candidate_summary(config: MonitorConfig, chosen: Alternative, loosest: Alternative) -> str:
-    tree = chosen.scores
+def _caution(config: MonitorConfig, covers_denied: bool, has_loans: bool) -> str:
+    cautions, score = [_INFERRED], config.model.score
+    if score and column_key(score) not in map(column_key, config.columns.features):
+        cautions.append(_SCORE_IS_NO_FEATURE)
+    if config.surrogate.target == "outcome" and not covers_denied:
+        cautions.append(
+            "The trees learnt risk from booked loans alone, and suppose that it runs the same way "
+            "among those who were denied."
+        )
+    no_loans = "No loan's outcome is known, so neither is any alternative's credit risk."
+    return " ".join(
+        [*cautions, effect_words.unknown_risk(covers_denied) if has_loans else no_loans]
+    )
+
+
+def _candidate_summary(chosen: Alternative, covers_denied: bool) -> str:
+    scores = chosen.scores
+    compared = effect_words.quotable(scores.groups)
+    told = [row for row in compared if f"{row.attribute}: {row.group}" == chosen.helps]
+    clauses = [*map(effect_words.movement, told)]
+    clauses.append(
+        f"{scores.approval_rate:.1%} are approved against {scores.lender_approval_rate:.1%} today"
+    )
+    clauses.append(f"and {effect_words.worst_off(compared, told)}")
+    sentences = [f"{chosen.change}: {', '.join(clauses)}."]
+    if not any(row.change_low > 0 for row in told):
+        sentences.append(
+            "The applications that were held out to confirm the gain do not show it clearly."
+        )
+    return " ".join([*sentences, effect_words.risk(chosen.performance, covers_denied)]).rstrip()
+
+
+def carried_over(now: PolicyScores, then: PolicyScores, span: Span) -> CarriedOver:
     summary = (
-        f"On applications it did not learn from, a tree of {tree.leaves} rules {_approves(tree)} "
-        f"{_widest(tree)} It agrees with {tree.agreement:.0%} of the {config.surrogate.target}s"
+        f"On these applicants, the earlier fair tree approves {now.approval_rate:.1%}, against "
+        f"the lender's {now.lender_approval_rate:.1%}"
     )
-    if chosen is not loosest and math.isnan(loosest.max_gap):
-        agreement = loosest.scores.agreement
-        summary += f"; with no limit on its gaps, such a tree agrees with {agreement:.0%}"
-    if not tree.worst("gap") > tree.worst("lender_gap") / 2:
-        summary += ". It does not halve the gap here, as it did where it was chosen"
-    return f"{summary}."
-
-
-def carried_over(now: TreeScores, then: TreeScores, span: Span) -> CarriedOver:
-    summary = f"On these applicants, the earlier fair tree {_approves(now)}"
-    if math.isnan(now.worst("gap") + then.worst("gap")):
-        summary += " There are too few of them to tell whether its fairness lasts."
+    if compared := effect_words.quotable(now.groups):
+        summary += f", and {effect_words.worst_off(compared, [])}."
     else:
-        summary += f" {_widest(now)} In its own period it was {points(min(then.worst('gap'), 0))}."
+        summary += ". There are too few of them to tell whether its fairness lasts."
     earlier = then.groups[["attribute", "group", "gap", "people"]]
     groups = now.groups.merge(earlier, "left", on=["attribute", "group"], suffixes=("", "_then"))
     rates = now.approval_rate, now.lender_approval_rate
     return CarriedOver(span, now.people, now.agreement, *rates, groups, summary)
-
-
-def _approves(tree: TreeScores) -> str:
-    return (
-        f"approves {tree.approval_rate:.1%}, against the lender's {tree.lender_approval_rate:.1%}."
-    )
-
-
-def _widest(tree: TreeScores) -> str:
-    own, lenders = (points(min(tree.worst(name), 0)) for name in ("gap", "lender_gap"))
-    return f"Its widest gap is {own}, against the lender's {lenders}."

@@ -9,7 +9,7 @@ from fftree.privacy import SMALL_CELL
 from fftree.stats.binning import BinnedTable
 from fftree.stats.cuts import Box, Cut
 from fftree.tree import Condition
-from fftree.wording import listing, value_range
+from fftree.wording import feature_name, listing, value_range
 
 _MOST_LISTED = 6
 _ONE_OF_A_UNIT = re.compile(r"( 1 (?:year|month|week|day))s\b")
@@ -25,21 +25,21 @@ class ConditionWords:
         return " and ".join(map(self.condition, conditions))
 
     def box(self, table: BinnedTable, box: Box) -> str:
-        return self.rule(self._as_condition(table, cut) for cut in box)
+        return self.rule(as_condition(table, cut) for cut in box)
 
     def condition(self, condition: Condition) -> str:
         """Words that follow "applicants with"."""
-        name = condition.feature
+        name, spoken = condition.feature, feature_name(condition.feature)
         if condition.categories is None:
             value = value_range(condition.low, condition.high)
         else:
             value = self._categories(condition)
         if not value:
-            return f"{name} not reported" if condition.missing else f"{name} reported"
+            return f"{spoken} not reported" if condition.missing else f"{spoken} reported"
         if name in self._phrases:
             words = _ONE_OF_A_UNIT.sub(r"\1", self._phrases[name].replace("{}", value))
         else:
-            words = f"{name} {value}"
+            words = f"{spoken} {value}"
         covers_missing = condition.missing and self._features[name].hasnans
         return f"{words} (or not reported)" if covers_missing else words
 
@@ -56,14 +56,15 @@ class ConditionWords:
             return _names(inside)
         return f"other than {_names(outside)}"
 
-    def _as_condition(self, table: BinnedTable, cut: Cut) -> Condition:
-        column = table.columns[cut.column]
-        if cut.bins is None:
-            return Condition(column.name, cut.low, cut.high, missing=cut.missing)
-        named = column.categories or ()
-        takes_rare = len(named) in cut.bins
-        listed = tuple(name for at, name in enumerate(named) if (at in cut.bins) != takes_rare)
-        return Condition(column.name, categories=listed, negated=takes_rare, missing=cut.missing)
+
+def as_condition(table: BinnedTable, cut: Cut) -> Condition:
+    column = table.columns[cut.column]
+    if cut.bins is None:
+        return Condition(column.name, cut.low, cut.high, missing=cut.missing)
+    named = column.categories or ()
+    takes_rare = len(named) in cut.bins
+    listed = tuple(name for at, name in enumerate(named) if (at in cut.bins) != takes_rare)
+    return Condition(column.name, categories=listed, negated=takes_rare, missing=cut.missing)
 
 
 def _names(counts: "pd.Series[int]") -> str:

@@ -7,7 +7,7 @@ from fftree.config import MonitorConfig
 from fftree.explain.groups import group_columns
 from fftree.explain.nodes import TreeDescription, describe
 from fftree.explain.proxies import find_proxies
-from fftree.explain.trees import Applicants, NoTreeError, TreeScores, fit_faithful, score_faithful
+from fftree.explain.trees import Applicants, NoTreeError, PolicyScores, fit_faithful, score_faithful
 from fftree.jobs import StoredTable
 from fftree.results.explanation import Unavailable
 from fftree.rows import Rows
@@ -15,7 +15,7 @@ from fftree.rows import Rows
 
 @dataclass(frozen=True)
 class LenderDescription:
-    scores: TreeScores
+    scores: PolicyScores
     tree: TreeDescription
     proxies: StoredTable
 

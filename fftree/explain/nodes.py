@@ -97,10 +97,14 @@ def _ranked(table: pd.DataFrame, nodes: pd.DataFrame, held_out: Applicants) -> p
     leaves = leaves[["id", "rule", "approval_rate", "people"]]
     members = held_out.members
     gaps, errors = members.gaps(held_out.approved)
-    compared = pd.DataFrame(members.groups).assign(gap=gaps, error=errors).iloc[members.compared()]
+    sizes = {
+        "all_people": members.people,
+        "all_reference_people": members.people[members.references],
+    }
+    compared = pd.DataFrame(members.groups).assign(gap=gaps, error=errors, **sizes)
     ranked = (
         table.drop(columns=["approval_rate", "gap"])
-        .merge(compared)
+        .merge(compared.iloc[members.compared()])
         .merge(leaves.rename(columns={"id": "node", "people": "leaf_people"}))
     )
     excess = ranked["share"] - ranked["reference_share"]

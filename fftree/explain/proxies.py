@@ -10,13 +10,13 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from fftree import wording
 from fftree.explain.groups import Group
 from fftree.explain.trees import FIRST_VALIDATION_TENTH, Applicants
 from fftree.results.explanation import PROXIES
 from fftree.stats.arrays import Flags, Floats, Indices, divide
 from fftree.stats.binning import BinnedTable
 from fftree.stats.scorecard import columns_of, fit_scorecard
-from fftree.wording import listing
 
 # By judgement, to keep the list short and free of chance.
 _LEAST_REVEALS = 0.6
@@ -82,9 +82,10 @@ def find_proxies(applicants: Applicants, groups: pd.DataFrame) -> pd.DataFrame:
 
 
 def _words(group: Group, features: list[str]) -> str:
-    who = f"{group.group} from {group.reference} applicants"
+    features = list(map(wording.feature_name, features))
+    who = " from ".join(wording.applicants(group.attribute, one) for one in group[1:])
     if len(features) > 1:
-        return f"Together, {listing(features)} help tell {who}, and both drive decisions."
+        return f"Together, {wording.listing(features)} help tell {who}, and both drive decisions."
     return f"The feature {features[0]} helps tell {who}, and it drives decisions."
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 
 import numpy as np
 
@@ -69,8 +69,6 @@ class SpanCounts:
 
     def fair_span(self, period: Span) -> Span:
         """The same, until every group that a year's rows could set a limit for is well covered."""
-        if self.config.surrogate.target == "outcome":
-            return self.matured_span(period) or period
         least = self.config.surrogate.min_group_total
         needed = {
             group: min(people, 4 * least)
@@ -83,6 +81,12 @@ class SpanCounts:
                 if all(people[group] >= count for group, count in needed.items()):
                     return span
         return self._with_year(period)
+
+    def since_change(self, span: Span, since: date) -> Span:
+        """The part of `span` under the rules that began on `since`, if that is enough to go by."""
+        later = Span(max(span.first, since), span.last)
+        is_enough = since <= span.last and self.daily.decided_in(later) >= _FAITHFUL_ROWS
+        return later if is_enough else span
 
     def matured_span(self, period: Span) -> Span | None:
         """The latest year of decisions whose outcomes are due by the period's end."""

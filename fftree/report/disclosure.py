@@ -5,6 +5,7 @@ Every table is screened by itself, since the rule does not depend on what else i
 
 import re
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ from fftree.results import book
 from fftree.results import explanation as explained
 from fftree.results.analysis import Analysis
 from fftree.results.audit import FILE_REVIEW_SIZES, SUBGROUPS
+from fftree.results.challenger import CUTOFF_GROUPS, CUTOFFS, ChallengerTrial
 from fftree.results.drift import DRIFT, DRIFT_SHARES
 from fftree.results.explanation import Comparison, Explanation, Surrogate, SurrogateNode
 from fftree.results.loading import MATCH_COUNTS, Quality
@@ -37,6 +39,8 @@ from fftree.results.measurement import (
     Measurement,
 )
 from fftree.results.schema import LABEL, PEOPLE, Schema
+
+Tree = TypeVar("Tree", bound=Surrogate)
 
 _REJECTED = Schema(attribute=LABEL, group=LABEL, rows=PEOPLE)
 # The one cause for setting a snapshot aside that quotes its cells, as `sources.convert` words it.
@@ -63,6 +67,11 @@ def disclose(config: MonitorConfig, analysis: Analysis) -> Analysis:
         quality=_quality(analysis.quality),
         failures=analysis.failures,
     )
+
+
+def disclose_challenger(trial: ChallengerTrial) -> ChallengerTrial:
+    cutoffs, groups = screen(CUTOFFS, trial.cutoffs), screen(CUTOFF_GROUPS, trial.cutoff_groups)
+    return replace(trial, cutoffs=cutoffs, cutoff_groups=groups)
 
 
 def _measurement(given: Measurement, registry: Registry) -> Measurement:
@@ -152,14 +161,14 @@ def _comparison(given: Comparison) -> Comparison:
     )
 
 
-def _tree(tree: Surrogate | None) -> Surrogate | None:
+def _tree(tree: Tree | None) -> Tree | None:
     if tree is None:
         return None
     return replace(
         tree,
         nodes=tuple(map(_node, tree.nodes)),
         node_groups=screen(explained.NODE_GROUPS, tree.node_groups),
-        groups=screen(explained.TREE_GROUPS, tree.groups),
+        groups=screen(explained.GROUP_EFFECTS, tree.groups),
         tree_json="",
     )
 

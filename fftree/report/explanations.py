@@ -1,4 +1,4 @@
-"""The views of an explanation: waterfalls, trees and the frontier of alternatives."""
+"""The views of an explanation: waterfalls and trees."""
 
 import math
 from collections import Counter
@@ -12,7 +12,6 @@ import pandas as pd
 from fftree.report.charts import Row, Scale
 from fftree.report.comparisons import Key, rows_by, rows_of
 from fftree.results.explanation import (
-    Alternatives,
     Comparison,
     InferredRule,
     Surrogate,
@@ -22,12 +21,6 @@ from fftree.results.explanation import (
 _MOST_WATERFALLS = 20
 _MOST_PARTS = 6
 _MOST_GAP_COLUMNS = 3
-
-
-def by_group(table: pd.DataFrame, worst_first: Sequence[Key]) -> list[Row]:
-    """The rows that may be shown of a table with a row per group."""
-    rows = rows_by(table[~table["is_withheld"]], "attribute", "group")
-    return [rows[key][0] for key in worst_first if key in rows]
 
 
 @dataclass(frozen=True)
@@ -136,20 +129,3 @@ def drawing(tree: Surrogate | None, worst_first: Sequence[Key]) -> Drawing | Non
     gaps = {(row.node, row.attribute, row.group): row for row in rows_of(tree.node_groups)}
     shown = {(row.attribute, row.group) for row in gaps.values() if row.gap == row.gap}
     return Drawing(tree, [key for key in worst_first if key in shown][:_MOST_GAP_COLUMNS], gaps)
-
-
-@dataclass(frozen=True)
-class Frontier:
-    """Each alternative's agreement with the lender against its widest gap."""
-
-    rows: list[Row]
-    across: Scale
-    up: Scale
-
-
-def frontier(alternatives: Alternatives | None) -> Frontier | None:
-    rows = rows_of(alternatives.frontier) if alternatives else []
-    if not rows:
-        return None
-    gaps = [0, abs(rows[0].lender_worst_gap), *(abs(row.worst_gap) for row in rows)]
-    return Frontier(rows, Scale.around(gaps), Scale.around(row.agreement for row in rows))

@@ -7,7 +7,8 @@ from typing import Any
 
 from fftree.config import MonitorConfig
 from fftree.report.site import IndexEntry
-from fftree.results.analysis import Analysis
+from fftree.results.failure import FailedStep
+from fftree.results.loading import Quality
 from fftree.scope import Scope
 
 FORMAT = 1
@@ -20,10 +21,14 @@ _ROW_FATES = ("rows", "decided", "ignored", "excluded", "rejected", "superseded"
 
 
 def describe(
-    config: MonitorConfig, scope: Scope, entry: IndexEntry, analysis: Analysis
+    config: MonitorConfig,
+    scope: Scope,
+    entry: IndexEntry,
+    quality: Quality,
+    failures: tuple[FailedStep, ...] = (),
 ) -> dict[str, Any]:
     """The manifest without the hashes of the report's files, which come last."""
-    snapshots, baseline = analysis.quality.snapshots, scope.baseline
+    snapshots, baseline = quality.snapshots, scope.baseline
     return {
         "format": FORMAT,
         "kind": entry.kind,
@@ -31,7 +36,7 @@ def describe(
         "report": entry.name,
         "published_at": entry.published_at,
         "status": entry.status,
-        "failed_steps": [failure.step for failure in analysis.failures],
+        "failed_steps": [failure.step for failure in failures],
         "as_of": entry.as_of,
         "since": scope.span.first.isoformat() if scope.is_audit else None,
         "known_at": entry.known_at,

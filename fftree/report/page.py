@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from fftree.config import MonitorConfig
 from fftree.metrics.registry import Registry
 from fftree.report import comparisons, explanations, grids, segments, stories
+from fftree.report.alternatives import alternative_views
 from fftree.report.comparisons import GroupSummary, Key, rows_by, rows_of
 from fftree.report.render import render
 from fftree.report.site import IndexEntry
@@ -68,7 +68,6 @@ def main_page(shown: Analysis, evidently: DriftPage, facts: PageFacts) -> bytes:
         **_explanation_views(explanation, worst_first),
         rows_of=rows_of,
         rows_by=rows_by,
-        by_group=partial(explanations.by_group, worst_first=worst_first),
     )
 
 
@@ -107,11 +106,7 @@ def _cause_views(
 def _explanation_views(explanation: Explanation | None, worst_first: list[Key]) -> dict[str, Any]:
     if explanation is None:
         return {"candidate": None}
-    alternatives = explanation.alternatives
-    candidate = alternatives.candidate if alternatives else None
     return {
         "faithful": explanations.drawing(explanation.faithful, worst_first),
-        "fair": explanations.drawing(explanation.fair, worst_first),
-        "candidate": explanations.drawing(candidate, worst_first),
-        "frontier": explanations.frontier(alternatives),
+        **alternative_views(explanation),
     }

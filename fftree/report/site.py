@@ -12,12 +12,14 @@ from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from fftree.config import MonitorConfig
 from fftree.report import atomic
 from fftree.report.render import render
 from fftree.scope import RunKind
+
+ReportKind = RunKind | Literal["comparison"]
 
 LATEST = "latest"
 INDEX = "index.html"
@@ -37,7 +39,7 @@ class IndexEntry:
     """A report's line in the index, kept as its summary.json. Dates are ISO text."""
 
     name: str
-    kind: RunKind
+    kind: ReportKind
     as_of: str
     known_at: int
     published_at: str
@@ -76,7 +78,7 @@ class Site:
     def latest(self) -> IndexEntry | None:
         return IndexEntry.read(self.folder / LATEST / SUMMARY)
 
-    def free_name(self, kind: RunKind, as_of: str, now: datetime) -> str:
+    def free_name(self, kind: ReportKind, as_of: str, now: datetime) -> str:
         """With the time in it, so that no copy elsewhere is replaced after a fresh start."""
         stem = f"{as_of}-{kind}-{now:%Y%m%dT%H%M%SZ}"
         names = (f"{stem}-{n}" if n > 1 else stem for n in count(1))

@@ -5,7 +5,8 @@ reference's. NaN stands for a value that does not exist. Counts of people are ex
 fractions, for an attribute given as probabilities. A tree's figures come from held-out rows.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Literal
 
 import pandas as pd
@@ -19,14 +20,22 @@ from fftree.results.schema import (
     INTERVAL,
     LABEL,
     PEOPLE,
+    RATIO,
     SENTENCE,
     SETTING,
     WHO,
     Schema,
 )
+from fftree.stats.arrays import Flags
 
 Cause = Literal["mix", "rules", "unexplained"]
 RuleKind = Literal["added", "removed", "moved", "unchanged"]
+
+
+def estimate(name: str) -> Schema:
+    """A figure with the ends of its 95% interval."""
+    return Schema(dict.fromkeys((name, f"{name}_low", f"{name}_high"), FIGURE))
+
 
 _BOTH_GROUPS = Schema(people=PEOPLE, reference_people=PEOPLE)
 _BOTH_SPANS = Schema(
@@ -66,15 +75,32 @@ RULE_GROUPS = Schema(
 NODE_GROUPS = Schema(
     node=SETTING, **WHO, **_BOTH_GROUPS, approval_rate=FIGURE, gap=FIGURE, **_SHARES
 )
-TREE_GROUPS = Schema(
+# What other decisions on the same applicants do to each group. `low` and `high` are the gap's.
+GROUP_EFFECTS = Schema(
     **WHO,
-    people=PEOPLE,
-    **dict.fromkeys(("lender_rate", "lender_gap", "lender_ratio", "rate", "gap", "ratio"), FIGURE),
-    gains=COUNT,  # newly approved by the tree
+    **_BOTH_GROUPS,
+    lender_rate=FIGURE,
+    lender_gap=FIGURE,
+    lender_ratio=RATIO,
+    rate=FIGURE,
+    gap=FIGURE,
+    **INTERVAL,
+    ratio=RATIO,
+    **estimate("change"),  # gap − lender_gap, with a paired interval
+    gains=COUNT,  # newly approved
     loses=COUNT,
 )
-ALTERNATIVE_GROUPS = Schema(alternative=SETTING, **TREE_GROUPS)
-CARRIED_GROUPS = Schema(**TREE_GROUPS, gap_then=FIGURE, people_then=COUNT)
+# Among the applicants whose outcome is known.
+PERFORMANCE = Schema(
+    **estimate("bad_rate"),
+    bad_rate_people=COUNT,
+    **estimate("lender_bad_rate"),
+    lender_bad_rate_people=COUNT,
+    **estimate("bad_rate_change"),  # with a paired interval
+    **estimate("auc"),
+)
+ALTERNATIVE_GROUPS = Schema(alternative=SETTING, **GROUP_EFFECTS)
+CARRIED_GROUPS = Schema(**GROUP_EFFECTS, gap_then=FIGURE, people_then=COUNT)
 RANKED_RULES = Schema(
     **WHO,
     rank=SETTING,
@@ -82,7 +108,10 @@ RANKED_RULES = Schema(
     rule=LABEL,
     approval_rate=FIGURE,
     leaf_people=COVERED,
-    **_BOTH_GROUPS,
+    people=COVERED,  # this and the next are in the leaf
+    reference_people=COVERED,
+    all_people=PEOPLE,
+    all_reference_people=PEOPLE,
     **_SHARES,
     contribution=FIGURE,
     share_of_gap=FIGURE,  # NaN where the gap itself may be chance
@@ -98,20 +127,20 @@ PROXIES = Schema(
 )
 FRONTIER = Schema(
     alternative=SETTING,  # from 1
+    kind=LABEL,  # "today", "edit" or "tree"
+    change=LABEL,
     max_gap=SETTING,  # NaN for no limit
-    leaves=SETTING,
+    leaves=SETTING,  # its rules of every kind
     people=SETTING,  # all held-out rows, of whatever group
     **dict.fromkeys(("agreement", "approval_rate", "lender_approval_rate"), FIGURE),
     # Among the groups that are large enough to limit:
     **dict.fromkeys(("worst_gap", "worst_ratio", "lender_worst_gap", "lender_worst_ratio"), FIGURE),
     gains=COUNT,
     loses=COUNT,
-    bad_rate=FIGURE,
-    bad_rate_people=COUNT,
-    lender_bad_rate=FIGURE,
-    lender_bad_rate_people=COUNT,
+    **PERFORMANCE,
     has_proxy_rule=LABEL,
     is_candidate=LABEL,
+    why_not=LABEL,
     without=LABEL,  # features kept from it
     unfounded_splits=SETTING,  # those that favour a side which the lender does not
 )
@@ -160,8 +189,30 @@ class Surrogate:
     approval_rate: float  # the faithful tree's is the mean of its leaves' rates, not of their votes
     lender_approval_rate: float
     node_groups: pd.DataFrame  # NODE_GROUPS
-    groups: pd.DataFrame  # TREE_GROUPS
+    groups: pd.DataFrame  # GROUP_EFFECTS
     tree_json: str  # for FFTreeClassifier.from_json; not for publishing, it holds small counts
+
+
+@dataclass(frozen=True)
+class PolicyWords:
+    knock_outs: tuple[str, ...]  # each follows "deny applicants with"
+    dropped: tuple[str, ...]  # the lender's knock-outs that it does without
+    scorecard: tuple[tuple[str, float], ...]  # conditions and their points
+    least_points: str  # the total that an approval needs, such as "at least −60"
+    directions: dict[str, int]  # by feature. 1: more is never worse; -1: less is; 0: free
+
+
+@dataclass(frozen=True)
+class FairPolicy(Surrogate):
+    """Knock-outs, then a scorecard or a tree for those who pass. `nodes` are that tree's."""
+
+    change: str  # from today's rules, such as "Drop the rule that ..., and raise the cut-off ..."
+    rules: PolicyWords
+    decide: Callable[[pd.DataFrame], Flags] = field(repr=False, compare=False)
+
+    def predict(self, applications: pd.DataFrame) -> Flags:
+        """True for each application that it approves. Cells are read as a snapshot's are."""
+        return self.decide(applications)
 
 
 @dataclass(frozen=True)
@@ -194,15 +245,16 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Alternatives:
-    """Fair trees at the lender's approval rate. Figures come from rows that chose nothing."""
+    """Policies at the lender's approval rate. Their gaps come from rows that chose nothing."""
 
     span: Span
     target: Literal["decision", "outcome"]
-    frontier: pd.DataFrame  # FRONTIER: a row per distinct tree, loosest first
+    frontier: pd.DataFrame  # FRONTIER: today's rules, edits to them, then trees, loosest first
     groups: pd.DataFrame  # ALTERNATIVE_GROUPS
-    candidate: Surrogate | None
-    summary: str  # what the candidate achieves and costs, or why there is none
+    candidate: FairPolicy | None
+    summary: str  # what would change and for whom, or why there is no candidate
     caution: str
+    outcome_span: Span | None  # the days of the loans behind bad rates and AUCs
 
 
 @dataclass(frozen=True)
@@ -226,7 +278,7 @@ class Explanation:
     comparison: Comparison | None
     faithful: Surrogate | None  # None also where it fits too poorly to explain anything
     ranked_rules: pd.DataFrame  # RANKED_RULES: its leaves by their part in each group's gap
-    fair: Surrogate | None
+    fair: FairPolicy | None
     alternatives: Alternatives | None
     carried_over: CarriedOver | None
     proxies: pd.DataFrame  # PROXIES, strongest first
@@ -235,3 +287,8 @@ class Explanation:
     # Why a part is missing, by its field's name. No proxies and no reason means none was found.
     reasons: dict[str, str]
     finding_comparisons: dict[str, Comparison]  # by id: its own days against its kept baseline
+
+    @property
+    def candidate(self) -> FairPolicy | None:
+        """The alternative that is put forward; None where none is fit to recommend."""
+        return self.alternatives.candidate if self.alternatives else None

@@ -34,7 +34,7 @@ def backfill(
         )
     # What the reports have in common is computed and stored once, before they are worked on apart.
     whole = RunContext.of(warehouse, "backfill", days[-1], executor=executor)
-    explain(whole, measure(whole).findings, every_period_in=span)
+    explain(whole, measure(whole), every_period_in=span)
 
     def analysed(day: date) -> Analysis:
         with open_warehouse(warehouse.config) as own:  # a connection for each thread

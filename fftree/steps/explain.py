@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any, NamedTuple
 
-import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from fftree.explain import assembly
 from fftree.explain.alternatives import AlternativeSearch, find_alternatives
 from fftree.explain.attribution import Decomposition, inferred_rules
 from fftree.explain.comparison import SampledComparison, compare
+from fftree.explain.fair import POLICY, PeriodTrees, carry_over, retrain
 from fftree.explain.faithful import LenderDescription, describe_lender
 from fftree.explain.groups import Group
 from fftree.explain.spans import SpanCounts
-from fftree.explain.trees import PeriodTrees, TreeScores, carry_over, retrain
+from fftree.explain.trees import PolicyScores
 from fftree.jobs import Job, Result
 from fftree.metrics.registry import DECISIONS, Registry
 from fftree.periods import Span, period_of
@@ -33,6 +33,7 @@ from fftree.results.explanation import (
     Surrogate,
     Unavailable,
 )
+from fftree.results.measurement import Measurement
 from fftree.rows import Part
 from fftree.steps.context import JobResults, RunContext
 from fftree.steps.daily_counts import daily_counts
@@ -73,7 +74,7 @@ class _Jobs:
 
 
 def explain(
-    context: RunContext, findings: pd.DataFrame, every_period_in: Span | None = None
+    context: RunContext, measurement: Measurement, every_period_in: Span | None = None
 ) -> Explanation:
     """Causes and trees cover the latest periods and those that touch `every_period_in`."""
     config, current = context.config, context.reported
@@ -84,7 +85,7 @@ def explain(
         each for each in periods[:-latest] if every_period_in and each.overlap(every_period_in)
     ]
     periods = earlier + periods[-latest:]
-    jobs = _plan(context, counts, periods, findings)
+    jobs = _plan(context, counts, periods, measurement)
     # The jobs already fill the cores, and their matrices are too small to share out.
     with threadpool_limits(1, user_api="blas"):
         results = context.compute(jobs)
@@ -103,7 +104,8 @@ def explain(
         return part
 
     lender, search = results[jobs.lender], results[jobs.alternatives]
-    fair, fair_span = assembly.fair_tree(search), jobs.alternatives.spans[0]
+    fair = assembly.fair_tree(search)
+    fair_span = jobs.alternatives.spans[-1 if config.surrogate.target == "outcome" else 0]
     trees = {period: results[jobs.trees[period]] for period in periods if period in jobs.trees}
     trees[current] = PeriodTrees(
         *(each if isinstance(each, Unavailable) else each.scores for each in (lender, fair))
@@ -132,8 +134,10 @@ def explain(
         ranked_rules=described.tree.ranked_rules
         if described and faithful
         else RANKED_RULES.table(),
-        fair=assembly.surrogate(fair_tree.scores, fair_tree.tree, fair_span) if fair_tree else None,
-        alternatives=assembly.alternatives(config, found, fair_span) if found else None,
+        fair=assembly.fair_policy(config, fair_tree, fair_span) if fair_tree else None,
+        alternatives=assembly.alternatives(config, found, fair_span, measurement.outcome_span)
+        if found
+        else None,
         carried_over=had("carried_over", carried_over),
         proxies=described.proxies if described else PROXIES.table(),
         fits=FITS.table(assembly.fit_row(label(span), each) for span, each in trees.items()),
@@ -157,14 +161,19 @@ def _job(
 
 
 def _plan(
-    context: RunContext, counts: SpanCounts, periods: list[Span], findings: pd.DataFrame
+    context: RunContext, counts: SpanCounts, periods: list[Span], measurement: Measurement
 ) -> _Jobs:
     current, is_audit = context.reported, context.scope.is_audit
+    findings, by_outcome = measurement.findings, context.config.surrogate.target == "outcome"
+    of_decisions = [metric.name for metric in Registry(context.config).tracks[DECISIONS]]
     # An audit's trees learn from its own dates only.
-    is_self_contained = is_audit and context.config.surrogate.target == "decision"
     lender_span = current if is_audit else counts.faithful_span(current)
-    fair_span = current if is_self_contained else counts.fair_span(current)
-    fair_spans = filter(None, (fair_span, counts.matured_span(current)))
+    fair_span = current if is_audit else counts.fair_span(current)
+    is_news = findings["kind"].isin(["change", "rule"]) & findings["metric"].isin(of_decisions)
+    for since in sorted(findings.loc[is_news & (findings["state"] == "open"), "since"]):
+        if not is_audit:
+            fair_span = counts.since_change(fair_span, date.fromisoformat(since))
+    fair_spans = filter(None, (fair_span, measurement.outcome_span))
 
     causes = {}
     for span in dict.fromkeys([current, *periods]):
@@ -173,14 +182,16 @@ def _plan(
             limit = ROWS_IN_DETAIL if is_audit and span == current else ROWS_PER_PERIOD
             causes[span] = _job(context, compare, baseline, span, limit=limit)
 
+    def taught_by(period: Span) -> Span:
+        return (counts.matured_span(period) or period) if by_outcome else counts.fair_span(period)
+
     trained: dict[Span, list[Span]] = {
-        period: list(dict.fromkeys([counts.faithful_span(period), counts.fair_span(period)]))
+        period: list(dict.fromkeys([counts.faithful_span(period), taught_by(period)]))
         for period in ([] if is_audit else periods[:-1])
     }
-    if is_self_contained and (baseline := context.baseline_of(current)):
+    if is_audit and not by_outcome and (baseline := context.baseline_of(current)):
         trained[baseline] = [baseline]
     # Causes split a change in the approval gap, so they say nothing of other changes.
-    of_decisions = [metric.name for metric in Registry(context.config).tracks[DECISIONS]]
     is_explained = (findings["kind"] == "change") & findings["metric"].isin(of_decisions)
     # One whose evidence was removed from the data has no days.
     changes = findings[is_explained & (findings["measured_first"] != "")].to_dict("records")
@@ -255,9 +266,9 @@ def _carried_over(
     context: RunContext, jobs: _Jobs, results: JobResults
 ) -> CarriedOver | Unavailable:
     previous = next(reversed(jobs.trees.values()), None)
-    if previous is None or not isinstance(then := results[previous].fair, TreeScores):
+    if previous is None or not isinstance(then := results[previous].fair, PolicyScores):
         return Unavailable("There is no earlier fair tree to try on these applicants.")
-    arguments = {"tree_json": then.tree_json, "limited": then.limited}
+    arguments = {"policy": POLICY.dump_python(then.policy), "limited": then.limited}
     job = _job(context, carry_over, context.reported, limit=ROWS_IN_DETAIL, **arguments)
     now = context.compute([job])[job]
     return (

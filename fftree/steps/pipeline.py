@@ -41,9 +41,7 @@ def analyse(
     with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(1) as pool:
         searching = search(context, pool) if scope.is_audit else None
         measured = measurement or measure(context)
-        explanation = explanation or optional(
-            "explain", lambda: explain(context, measured.findings)
-        )
+        explanation = explanation or optional("explain", lambda: explain(context, measured))
         audit, pairs = searching.result() if searching else (None, None)
     return Analysis(
         measurement=measured,

@@ -1,5 +1,7 @@
 """The publishing step: withhold, render, and put the report in its place."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -34,10 +36,10 @@ def publish(context: RunContext, analysis: Analysis) -> Publication:
     shown, failures, latest = disclose(config, analysis), analysis.failures, site.latest()
     is_latest = _is_newest(scope, latest)
     entry = _entry(site, context, measurement)
-    record = manifest.describe(config, scope, entry, shown)
+    record = manifest.describe(config, scope, entry, shown.quality, failures)
     last = LastReport.before(context, record)
     is_waiting = bool(last and last.stands(shown, record))
-    try:
+    with writing_to(site):
         if last and is_waiting:
             site.mark_waiting(entry.published_at)
             entry = last.entry
@@ -49,17 +51,28 @@ def publish(context: RunContext, analysis: Analysis) -> Publication:
             facts = PageFacts(config, entry, latest, is_latest, has_days, record, list(files))
             files |= {INDEX: main_page(shown, evidently, facts), DRIFT: _page_of(evidently, config)}
             site.add(entry, files | {MANIFEST: seal(record, files)}, is_latest=is_latest)
+    failures += copy_site(config, site)
+    ids = list(measurement.findings["id"])
+    published = _publication(config, site, entry, is_latest, ids, failures)
+    return replace(published, is_waiting=is_waiting)
+
+
+@contextmanager
+def writing_to(site: Site) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise FFTreeError(
             f"Publishing to {site.folder} failed: {error.strerror or error}. Earlier reports are "
             "whole. Check the folder's free space and permissions, then run again."
         ) from error
+
+
+def copy_site(config: MonitorConfig, site: Site) -> tuple[FailedStep, ...]:
+    """To `report.publish_to`, if that is set. The report stands even where this fails."""
     address = config.report.publish_to
-    if address and (failure := attempt("copy", lambda: mirror(site, address))):
-        failures = (*failures, failure)
-    ids = list(measurement.findings["id"])
-    published = _publication(config, site, entry, is_latest, ids, failures)
-    return replace(published, is_waiting=is_waiting)
+    failure = attempt("copy", lambda: mirror(site, address)) if address else None
+    return (failure,) if failure else ()
 
 
 def publish_failure(config: MonitorConfig, cause: str) -> None:

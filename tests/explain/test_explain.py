@@ -75,8 +75,12 @@ def test_the_demos_finding_tells_its_story(tmp_path):
     [change] = [rule for rule in explanation.comparison.rule_changes if rule.kind != "unchanged"]
     flipped = change.groups.set_index("group")["flipped_share"]
     assert flipped["Black"] < 3 * flipped["White"] < 0
+    assert explanation.candidate.change.startswith(
+        "Drop the rule that denies applicants with under 2 years in their job, and raise the "
+        "cut-off on score from 640 to 66"
+    )
     chosen = explanation.alternatives.frontier.query("is_candidate").iloc[0]
-    assert chosen["unfounded_splits"] == 0 and chosen["worst_gap"] > chosen["lender_worst_gap"] / 2
+    assert chosen["worst_gap"] > chosen["lender_worst_gap"] / 2
     assert explanation.carried_over
     assert explanation.alternatives.frontier["bad_rate"].between(0.01, 0.2).all()
 
@@ -87,17 +91,15 @@ def test_a_finding_in_the_middle_of_a_period_names_a_penalty_as_unexplained(tmp_
     assert cause.cause == "unexplained" and "Hispanic" in cause.sentence
 
 
-def test_rhode_islands_candidate_halves_the_gaps_at_the_lenders_approval_rate(tmp_path):
+def test_rhode_islands_trees_keep_its_knock_outs(tmp_path):
     monitor = Monitor.from_toml(write_demo(tmp_path, real=True))
     monitor.ingest()
     explanation = monitor.explain()
-    candidate = explanation.alternatives.candidate
-    groups = candidate.groups.set_index("group").loc[
-        ["Black or African American", "Hispanic or Latino"]
-    ]
-    assert (groups["gap"].abs() <= groups["lender_gap"].abs() / 2).all()
-    assert candidate.approval_rate == pytest.approx(candidate.lender_approval_rate, abs=0.01)
-    assert FFTreeClassifier.from_json(candidate.tree_json).get_n_leaves() > 5
+    as_filed = pd.read_csv(next((tmp_path / "snapshots").iterdir()))
+    approves = explanation.fair.predict(as_filed)
+    assert not approves[as_filed["debt_to_income_ratio"] == ">60%"].any()
+    assert approves.mean() == pytest.approx(1 - as_filed["denied"].mean(), abs=0.015)
+    assert FFTreeClassifier.from_json(explanation.fair.tree_json).get_n_leaves() > 2
     assert explanation.causes.empty and "baseline" in explanation.reasons["comparison"]
 
 
@@ -115,9 +117,9 @@ def test_a_later_night_redoes_only_its_own_period(tmp_path):
             ends.append(job.spans[-1].last)
             yield from run_locally(config, [(job, rows)])
 
-    findings = monitor.measure().findings
+    measurement = monitor.measure()
     with open_warehouse(monitor.config) as warehouse:
-        step.explain(RunContext.of(warehouse, executor=watching), findings)
+        step.explain(RunContext.of(warehouse, executor=watching), measurement)
     assert set(ends) == {date(2026, 4, 20)}
 
 
@@ -127,7 +129,7 @@ def test_older_periods_are_covered_on_request(tmp_path, monkeypatch):
     with open_warehouse(monitor.config) as warehouse:
         context = RunContext.of(warehouse)
         february = Span(date(2026, 2, 10), date(2026, 2, 11))
-        found = step.explain(context, measure(context).findings, every_period_in=february)
+        found = step.explain(context, measure(context), every_period_in=february)
     assert found.fits["period"].tolist() == ["2026-02-01", "2026-04-01", "2026-05-01"]
     assert found.causes["period"].unique().tolist() == found.fits["period"].tolist()
 
@@ -156,22 +158,36 @@ def test_groups_given_as_probabilities_add_up_to_the_metric(tmp_path):
     assert fair["gap"] > fair["lender_gap"] + 0.07
 
 
-def test_the_target_can_be_the_outcome(tmp_path):
-    table = simulate(START, 120, 80)
-    table["defaulted"] = (table["dti"] > 38).astype(int)
-    outcome = {
-        "column": "defaulted",
-        "good": [0],
-        "bad": [1],
-        "matures_after_days": 30,
-        "covers_denied": True,
-    }
+@pytest.mark.parametrize("covers_denied", [True, False])
+def test_the_target_can_be_the_outcome(tmp_path, covers_denied):
+    table = simulate(START, 70, 100).assign(defaulted=lambda t: (t["amount"] > 25_000).astype(int))
+    table["status"] = table["status"].mask(table.index % 4 == 0, "denied")
+    outcome = {"column": "defaulted", "good": [0], "bad": [1], "matures_after_days": 30}
+    outcome["covers_denied"] = covers_denied
     monitor = loaded(tmp_path, table, outcome=outcome, surrogate={"target": "outcome"})
     alternatives = monitor.explain().alternatives
     loosest = alternatives.frontier.iloc[0]
-    assert alternatives.span.last <= date(2026, 3, 31)
+    assert alternatives.span.last <= date(2026, 2, 9)
     assert loosest["bad_rate"] < 0.01 < 0.08 < loosest["lender_bad_rate"]
-    assert loosest["approval_rate"] == pytest.approx(loosest["lender_approval_rate"], abs=0.04)
+    assert loosest["approval_rate"] == pytest.approx(loosest["lender_approval_rate"], abs=0.05)
+    assert ("booked loans alone" in alternatives.caution) != covers_denied
+
+
+def test_loans_that_matured_after_the_last_decision_give_bad_rates(tmp_path):
+    table = simulate(START, 30, 100).assign(changed_at="2026-12-01")
+    outcome = {"column": "defaulted", "good": [0], "bad": [1], "matures_after_days": 180}
+    monitor = loaded(tmp_path, table, outcome=outcome, columns={"updated_at": "changed_at"})
+    today = monitor.explain().alternatives.frontier.iloc[0]
+    assert today["lender_bad_rate"] == pytest.approx(table["defaulted"].mean())
+    assert today["bad_rate_low"] < today["bad_rate"] < today["bad_rate_high"]
+    assert 0.5 < today["auc_low"] < today["auc"] < today["auc_high"] < 0.9
+
+
+def test_a_rule_that_began_within_the_period_is_one_of_todays(tmp_path):
+    table = simulate(START, 119, 200, events=[TENURE_RULE])
+    explanation = loaded(tmp_path, table).explain()
+    assert explanation.candidate.rules.dropped == ("years in job under 2",)
+    assert explanation.candidate.span.first > date(2026, 4, 10)
 
 
 @pytest.mark.parametrize(

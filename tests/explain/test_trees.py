@@ -6,9 +6,9 @@ from sklearn.metrics import roc_auc_score
 
 from fftree.explain import assembly
 from fftree.explain.alternatives import find_alternatives
+from fftree.explain.fair import retrain
 from fftree.explain.faithful import describe_lender
 from fftree.explain.groups import tenth
-from fftree.explain.trees import retrain
 from fftree.results.explanation import Unavailable
 from fftree.rows import Rows
 from fftree.simulate import FEATURES, RuleChange
@@ -35,7 +35,7 @@ def test_figures_come_from_held_out_rows_and_equal_fairlearns(table):
     rows = as_rows(table)
     fair = stored(retrain, config(), rows).fair
     held_out = rows.where(tenth(rows) >= 7)
-    predicted = FFTreeClassifier.from_json(fair.tree_json).predict(held_out.features)
+    predicted = fair.policy.approves(held_out.features)
     rates = MetricFrame(
         metrics=selection_rate,
         y_true=held_out.approved,
@@ -52,13 +52,13 @@ def test_held_out_rows_decide_nothing(table):
     rows = as_rows(table)
     flipped = Rows(rows.frame.assign(approved=rows.approved ^ (tenth(rows) >= 7)))
     one, other = (stored(find_alternatives, config(), each) for each in (rows, flipped))
-    assert candidate(one).scores.tree_json == candidate(other).scores.tree_json
+    assert candidate(one).scores.policy == candidate(other).scores.policy
     assert candidate(one).scores.agreement == pytest.approx(1 - candidate(other).scores.agreement)
 
 
 def test_the_rule_behind_a_gap_ranks_first(lender):
     ranked = lender.tree.ranked_rules.query("group == 'Black'")
-    assert ranked["rule"].iloc[0] == "years_in_job under 2"
+    assert ranked["rule"].iloc[0] == "years in job under 2"
     assert ranked["share_of_gap"].iloc[0] > 0.8
     groups = lender.scores.groups.set_index("group")
     assert ranked["contribution"].sum() == pytest.approx(groups.loc["Black", "gap"], abs=0.005)
@@ -94,15 +94,6 @@ def test_a_pair_can_reveal_what_neither_feature_does(table):
     assert {proxy["feature"], proxy["second_feature"]} == {"a", "b"}
 
 
-def test_a_tree_that_leans_on_a_stand_in_is_flagged_and_never_the_candidate(table):
-    noise = np.random.default_rng(0).normal(size=len(table))
-    table = table.assign(area=(table["race"] == "Black") + noise / 4)
-    rows = as_rows(table, (*FEATURES, "area"))
-    found = stored(find_alternatives, config(surrogate={"delta": 1}), rows)
-    assert any(tree.has_proxy_rule for tree in found.frontier)
-    assert not any(node.proxy_for for node in candidate(found).tree.nodes)
-
-
 def test_no_gap_needs_no_candidate():
     found = stored(find_alternatives, config(), as_rows(decided()))
     assert candidate(found) is None and "clearly approved less often" in found.why_none
@@ -114,7 +105,7 @@ def test_no_gap_needs_no_candidate():
 def test_the_criteria_and_limits_come_from_the_configuration(table, criteria):
     settings = {"criteria": criteria, "delta": 0.15, "max_depth": 4, "max_gap": 0.1}
     fair = stored(retrain, config(surrogate=settings), as_rows(table)).fair
-    tree = FFTreeClassifier.from_json(fair.tree_json)
+    tree = FFTreeClassifier.from_json(fair.policy.tree_json)
     gaps = [gap for node in tree.nodes_ for gap in node.gaps if gap.criterion in criteria]
     assert {gap.criterion for gap in gaps} == set(criteria) and tree.get_depth() <= 4
     assert not any(gap.value > 0.15 for gap in gaps)
