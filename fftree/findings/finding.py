@@ -40,7 +40,7 @@ class Finding:
     `parts` are the subjects of the signals that a `data` finding joins, the earliest first.
     """
 
-    kind: Literal["level", "change", "data"]
+    kind: Literal["level", "change", "rule", "data"]
     track: str
     attribute: str
     group: str

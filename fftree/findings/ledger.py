@@ -182,7 +182,7 @@ def _precedence(finding: Finding, references: Mapping[str, str]) -> tuple[object
         finding.group in (UNKNOWN, references.get(finding.attribute)),
         CROSS in finding.group,
         finding.track != DECISIONS.name,
-        finding.kind != "change",
+        finding.kind == "level",
         -finding.affected if finding.affected > 0 else 0,
         -finding.first_seen.toordinal(),
         finding.subject,

@@ -33,6 +33,10 @@ def measures(config: MonitorConfig) -> Iterator[Disparity | Restatement]:
         yield from _gaps(config, name, declared.get(name, Measure()), name in declared)
 
 
+def track_name(measure: str) -> str:
+    return measure if measure == PRICE else f"measure:{measure}"
+
+
 def retired(name: str) -> Disparity:
     """Stands in for a metric that an old finding names, and the monitor no longer has."""
     mean = _mean(name, name, Measure(), is_configured=False)
@@ -62,7 +66,7 @@ def _gaps(
     mean = _mean(named("mean"), name, measure, is_configured)
     cases = "loans" if measure.among == "approved" else "applications"
     affected = f"a difference of about {{}} {cases}" if measure.yes else f"on about {{}} {cases}"
-    track = Track(name if name == PRICE else f"measure:{name}", affected, _TOPIC)
+    track = Track(track_name(name), affected, _TOPIC)
     subject = "the share with" if measure.yes else "the average"
     noun = feature_name(config.columns.price or name) if name == PRICE else words
     sentence = f"{subject} {literal(noun)} was {{value}} {{way}} for {{who}} than for {{whom}}"

@@ -1,6 +1,6 @@
 """Every metric that a monitor has. To add one, declare it in a family that `FAMILIES` lists."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -15,7 +15,7 @@ from fftree.metrics.decisions import (
 )
 from fftree.metrics.definition import Disparity, GroupMean, Metric, Restatement, Track
 from fftree.metrics.lender_model import overrides, score
-from fftree.metrics.measures import measures, retired
+from fftree.metrics.measures import measures, retired, track_name
 from fftree.metrics.reasons import denial_reasons
 from fftree.results.measurement import Measurement
 
@@ -38,11 +38,15 @@ class Registry(dict[str, Metric]):
     """Every metric by name, in the order of the tables, with one monitor's thresholds.
 
     Those that the monitor is not set up for are here too, since old findings may name them.
-    `reasons` are the reasons for denial that its data has.
+    `reasons` are the reasons for denial that its data has, and `unused` the optional measures that
+    it lacks.
     """
 
-    def __init__(self, config: MonitorConfig, reasons: Sequence[str] = ()) -> None:
+    def __init__(
+        self, config: MonitorConfig, reasons: Sequence[str] = (), unused: Collection[str] = ()
+    ) -> None:
         self.config, self.reasons = config, tuple(reasons)
+        self._unused = set(map(track_name, unused))
         self.gaps = [gap for family in FAMILIES for gap in family(config)]
         self.gaps += denial_reasons(config, reasons)
         for gap in self.gaps:
@@ -69,7 +73,8 @@ class Registry(dict[str, Metric]):
         def has_its_needs(metric: Disparity) -> bool:
             segments = self.config.columns.segments
             has = {"moments": True, "fits": self.controls_of(metric.mean), "segments": segments}
-            return metric.mean.is_configured and bool(has[metric.estimator.needs])
+            is_set_up = metric.mean.is_configured and metric.track.name not in self._unused
+            return is_set_up and bool(has[metric.estimator.needs])
 
         return list(filter(has_its_needs, self.disparities.values()))
 

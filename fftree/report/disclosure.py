@@ -27,6 +27,7 @@ from fftree.results.analysis import Analysis
 from fftree.results.audit import FILE_REVIEW_SIZES, SUBGROUPS
 from fftree.results.challenger import CUTOFF_GROUPS, CUTOFFS, ChallengerTrial
 from fftree.results.drift import DRIFT, DRIFT_SHARES
+from fftree.results.early_warning import RULE_CHANGES
 from fftree.results.explanation import Comparison, Explanation, Surrogate, SurrogateNode
 from fftree.results.loading import MATCH_COUNTS, Quality
 from fftree.results.measurement import (
@@ -99,6 +100,7 @@ def _measurement(given: Measurement, registry: Registry) -> Measurement:
         trailing=overall if given.whole is None else overall.iloc[:0],
         whole=None if given.whole is None else overall,
         segments=screen_metrics(SEGMENTS, given.segments, registry),
+        rule_changes=RULE_CHANGES.select(given.rule_changes),
         pooling=screen(POOLING, given.pooling),
         findings=_findings(given.findings, registry),
         scores=scores,

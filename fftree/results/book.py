@@ -10,6 +10,7 @@ from fftree.results.schema import (
     FIGURE,
     INTERVAL,
     LABEL,
+    P_VALUE,
     PEOPLE,
     RATIO,
     SETTING,
@@ -52,7 +53,8 @@ COEFFICIENTS = Schema(
     term=LABEL,  # its category, band or group; empty for a number, whose coefficient is per unit
     against=LABEL,
     people=PEOPLE,  # those in the category
-    **dict.fromkeys(("coefficient", "error", "p_value"), ESTIMATE),
+    **dict.fromkeys(("coefficient", "error"), ESTIMATE),
+    p_value=P_VALUE,
 )
 
 # A gap in approval rates, divided. A group's contributions on one basis add up to its `gap`.

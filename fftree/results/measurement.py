@@ -123,6 +123,7 @@ class Measurement:
     freshness: Freshness
     verdict: Verdict
     cautions: tuple[str, ...]  # signs that the monitor is set up wrongly, as whole sentences
+    rule_changes: pd.DataFrame  # RULE_CHANGES
     reasons: tuple[str, ...] = ()  # for denial: those that have metrics
     scores: Scores | None = None  # None without `model.score`
     examination: Examination | None = None  # of an audit with controls

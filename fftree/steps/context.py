@@ -61,7 +61,8 @@ class RunContext:
         if config.columns.id in where:
             raise ConfigError(
                 f"An audit cannot filter on {config.columns.id}: its report would publish an id. "
-                "Filter on a feature, an attribute, a segment or a column in columns.keep."
+                "Filter on a feature, an attribute, a segment or a column in columns.keep.",
+                is_public=True,
             )
         last = max(as_of, baseline.last) if as_of and baseline else as_of
         whole = warehouse.history(last, where=where, known_at=known_at)
@@ -166,10 +167,12 @@ def _check_baseline(baseline: Span, span: Span, whole: History) -> None:
     if baseline.overlap(span):
         raise ConfigError(
             f"{named} shares days with the audit, {span.first} to {span.last}. "
-            "Give a baseline that lies before or after it."
+            "Give a baseline that lies before or after it.",
+            is_public=True,
         )
     if not whole.count(baseline):
         raise ConfigError(
             f"{named} holds no decision that the audit covers. "
-            f"Those run from {whole.span.first} to {whole.newest}."
+            f"Those run from {whole.span.first} to {whole.newest}.",
+            is_public=True,
         )

@@ -31,6 +31,7 @@ from fftree.stats.days import DayIndex
 from fftree.steps.cautions import cautions
 from fftree.steps.context import RunContext
 from fftree.steps.daily_counts import daily_counts
+from fftree.steps.early_warning import early_warnings
 from fftree.steps.evidence import finding_segments
 from fftree.steps.ledger import enter_findings
 from fftree.warehouse import History
@@ -39,7 +40,7 @@ from fftree.warehouse import History
 def measure(context: RunContext) -> Measurement:
     config, scope, history = context.config, context.scope, context.history
     daily = daily_counts(context, history, Registry(config))
-    registry = Registry(config, _reasons(context, daily))
+    registry = Registry(config, _reasons(context, daily), history.quality().unused)
     index, last = daily.index, _last_day(context)
     covered = Span(context.first_day, _end_of(history, last))
     periods = [period_of(span.first, config.period) for span in history.periods()]
@@ -77,8 +78,10 @@ def measure(context: RunContext) -> Measurement:
     # A filter's newest decision says nothing about the feed.
     freshness = _freshness(context, index, last if scope.where else history.newest)
     at_stake = Span(date.min, date.max) if scope.records else scope.span
+    gaps = gap_findings(inputs, analyses if inputs.summaries else ())
+    gaps, rule_changes = early_warnings(context, registry, index, gaps)
     found = [
-        *gap_findings(inputs, analyses if inputs.summaries else ()),
+        *gaps,
         *_data_findings(context, daily),
         *feed.present_findings(freshness, history.quality(), at_stake),
     ]
@@ -118,6 +121,7 @@ def measure(context: RunContext) -> Measurement:
         freshness=freshness,
         verdict=verdict(given),
         cautions=cautions(history),
+        rule_changes=rule_changes,
         reasons=registry.reasons,
         scores=_scores(context, overall_span, outcome_span) if config.model.score else None,
         examination=examination(inputs.summaries[examined[0]].regressions) if examined else None,
@@ -155,12 +159,15 @@ def _scores(context: RunContext, span: Span, matured: Span | None) -> Scores:
 
 def _without_artefacts(history: History, found: list[Finding]) -> list[Finding]:
     """While the feed lacks all denials or all approvals, a change in a gap tells only of that."""
+    moves = "change", "rule"
     for fault in found:
         span = Span(fault.since, history.as_of)
         is_open = fault.metric == "approval_share" and not fault.resolved_on
         is_open &= fault.since > history.span.first  # A feed of loans alone has not changed.
         if is_open and not all(history.count(span, [kind]) for kind in ("approved", "denied")):
-            return [each for each in found if each.kind != "change" or each.first_seen < span.first]
+            return [
+                each for each in found if each.kind not in moves or each.first_seen < span.first
+            ]
     return found
 
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 from statsmodels.stats.proportion import confint_proportions_2indep
@@ -61,7 +60,7 @@ def test_a_new_ratio_reaches_the_tables_the_findings_and_the_page(loaded, daily,
     published = pd.read_csv(run.publication.page.with_name("metrics.csv"))
     own = published[published["metric"].isin(["car_share", "steering"])]
     assert own["value"][own["period"] > "2025-01-01"].notna().sum() == 6
-    assert np.isnan(own["value"][own["group"] != "a"][own["period"] == "2025-01-01"]).all()
+    assert "rare" not in set(published["group"])
 
     # Once the metric is gone, its finding is closed and still listed.
     assert f'id="finding-{finding.id}"' in monitor.run().publication.page.read_text()

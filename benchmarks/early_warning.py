@@ -1,0 +1,128 @@
+"""How soon a new rule or model is found, and how often one is seen that is not there.
+
+Every lender is simulated, and goes through `Monitor`.
+
+    python -m benchmarks.early_warning [FIRST_SEED] [LENDERS]
+"""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.books import CHANGE, START, Book, Plant, Shape, book, with_estimated_race
+from benchmarks.timing import print_table
+from fftree import Monitor
+from fftree.config import parse_config
+from fftree.findings.replay import gap_findings
+from fftree.metrics.inputs import MetricInputs
+from fftree.metrics.registry import Registry
+from fftree.steps.context import RunContext
+from fftree.steps.daily_counts import daily_counts
+from fftree.warehouse import open_warehouse
+
+CHANGES: list[tuple[Plant, Shape, int, bool]] = [
+    ("knock-out", "scorecard", 30, False),
+    ("knock-out", "cut-offs", 30, False),
+    ("knock-out", "scorecard", 10, False),
+    ("knock-out", "cut-offs", 10, False),
+    ("cut-off", "cut-offs", 30, False),
+    ("weight", "scorecard", 30, False),
+    ("version", "model", 330, False),
+    ("knock-out", "cut-offs", 30, True),
+    ("version", "model", 330, True),
+]
+NO_CHANGES: list[tuple[Plant, Shape, int]] = [
+    ("nothing", "scorecard", 30),
+    ("nothing", "cut-offs", 30),
+    ("campaign", "scorecard", 100),
+    ("campaign", "model", 330),
+    ("penalty", "cut-offs", 100),
+]
+
+
+@contextmanager
+def loaded(lender: Book) -> Iterator[Monitor]:
+    with tempfile.TemporaryDirectory() as folder:
+        lender.decisions.to_parquet(Path(folder) / "decisions.parquet")
+        monitor = Monitor(parse_config(lender.table, Path(folder)))
+        monitor.ingest()
+        yield monitor
+
+
+def delay(nights: list[date]) -> float:
+    """Days of decisions since the change, the first one included."""
+    return min(((night - CHANGE).days + 1 for night in nights if night >= CHANGE), default=np.inf)
+
+
+def own_rate_delay(monitor: Monitor) -> float:
+    registry = Registry(monitor.config)
+    with open_warehouse(monitor.config) as warehouse:
+        context = RunContext.of(warehouse)
+        found = gap_findings(
+            MetricInputs(registry, daily_counts(context, context.history, registry))
+        )
+    return delay([each.first_seen for each in found if each.group == "B"])
+
+
+def trial(lender: Book) -> tuple[float, float, bool, float]:
+    """The two delays; whether the first warning names the proxy; the projection's error."""
+    with loaded(lender) as monitor:
+        findings = monitor.measure(CHANGE + timedelta(29)).findings.query("group == 'B'")
+        days = delay(list(map(date.fromisoformat, findings["first_seen"])))
+        is_named = False
+        if np.isfinite(days):
+            first = monitor.measure(CHANGE + timedelta(days - 1)).rule_changes
+            is_named = lender.proxy in set(first["feature"][first["is_harmful"]])
+        rules = findings[findings["kind"] == "rule"]
+        error = (rules["baseline_value"] - rules["value"] - lender.fall).abs().min()
+        return days, own_rate_delay(monitor), is_named, error
+
+
+def change_line(seeds: range, plant: Plant, shape: Shape, per_day: int, is_estimated: bool) -> list:
+    days_after = 730 if per_day < 100 else 120
+    lenders = (book(seed, shape, plant, per_day, days_after) for seed in seeds)
+    if is_estimated:
+        lenders = map(with_estimated_race, lenders, seeds)
+    days, own, named, errors = np.array([trial(each) for each in lenders]).T
+    scored = errors[np.isfinite(errors)]
+    own_days = np.median(own)
+    return [
+        f"{plant}, {shape}" + ", estimated groups" * is_estimated,
+        per_day,
+        f"{np.median(days):g}",
+        f"{own_days:g}" if np.isfinite(own_days) else f"over {days_after}",
+        f"{(days <= 7).mean():.0%}",
+        f"{named.mean():.0%}",
+        f"{(scored <= 0.04).sum()} of {len(scored)}",
+    ]
+
+
+def null_line(seeds: range, plant: Plant, shape: Shape, per_day: int) -> list:
+    listed = warned = 0
+    for seed in seeds:
+        with loaded(book(seed, shape, plant, per_day, 120)) as monitor:
+            changes = monitor.measure().rule_changes
+        listed, warned = listed + len(changes), warned + changes["is_harmful"].sum()
+    years = len(seeds) * ((CHANGE - START).days + 120) / 365
+    return [f"{plant}, {shape}", per_day, f"{years:.0f}", listed, warned]
+
+
+def main(first_seed: int = 5000, lenders: int = 20) -> None:
+    seeds = range(first_seed, first_seed + lenders)
+    with threadpool_limits(1):
+        header = ["Change, lender", "A day", "Median days", "By the group's own rate"]
+        header += ["Within 7 days", "First warning names the feature", "Projection within 0.04"]
+        print_table(header, (change_line(seeds, *each) for each in CHANGES))
+        print()
+        header = ["No change of rules", "A day", "Years", "Changes listed", "Called harmful"]
+        print_table(header, (null_line(seeds, *each) for each in NO_CHANGES))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,238 @@
+"""Where new rows depart from a fitted model, and since when.
+
+Each row has a log-likelihood ratio ℓ(δ) for its prediction being off by δ: on the logit scale for a
+decision, in standard errors for a score. For each simple set of rows (a number's tail, a category,
+the missing values) and each of a few δ, Page's (1954) CUSUM adds ℓ up over the days:
+
+    S(t) = max(0, S(t − 1) + Σ ℓ)
+
+If the model is right, E exp(ℓ) = 1, so one of m such sums passes h by chance at most once in
+exp(h) / m days (Lorden, 1971). No normal approximation is made, so six denials can be enough.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit, ndtri
+
+from fftree.stats.arrays import Flags, Floats, Indices
+from fftree.stats.binning import BINS, MISSING_BIN, BinnedColumn, BinnedTable
+from fftree.stats.cuts import Cut, round_cutoff
+from fftree.stats.regression import Fit, fit_logistic
+from fftree.stats.scorecard import Slope, Term, slopes_of, term_values
+
+# Set by judgement on simulated lenders; benchmarks/early_warning.py measures the result on others.
+_MOST_TERMS = 3
+_SHORTLIST = 3  # of cuts, and of slopes, that are fitted in full in each round
+_MARGIN = 3.0  # log-likelihood that a term must gain beyond the price of the search for it
+_RIDGE = 1 / 5**2  # lets a rule without exceptions reach a chance of about 1 in 100
+
+
+@dataclass(frozen=True)
+class Response(ABC):
+    """What was seen of each row, and what the model expected. NaN seen counts for nothing."""
+
+    seen: Floats
+    expected: Floats
+    own_column: int = -1  # of the table, where that has it: it would explain any departure
+    shifts: ClassVar[tuple[float, ...]]
+
+    @abstractmethod
+    def gain(self, shift: Floats | float) -> Floats:
+        """ℓ, by row."""
+
+    @abstractmethod
+    def gradient_and_hessian(self) -> tuple[Floats, Floats]: ...
+
+    @abstractmethod
+    def fit(self, design: Floats) -> Fit: ...
+
+    def take(self, rows: Indices) -> Self:
+        return replace(self, seen=self.seen[rows], expected=self.expected[rows])
+
+    def only(self, is_kept: Flags | np.bool_) -> Self:
+        return replace(self, seen=np.where(is_kept, self.seen, np.nan))
+
+    def moved(self, shift: Floats) -> Self:
+        return replace(self, expected=self.expected + shift)
+
+
+class Decisions(Response):
+    """1 or 0, against a logit."""
+
+    shifts = (-6, -2, -0.8, 0.8, 2, 6)  # a knock-out, a moved cut-off and a new weight
+
+    def gain(self, shift: Floats | float) -> Floats:
+        before, after = np.logaddexp(0, self.expected), np.logaddexp(0, self.expected + shift)
+        return np.nan_to_num(self.seen * shift - after + before)
+
+    def gradient_and_hessian(self) -> tuple[Floats, Floats]:
+        chance = expit(self.expected)
+        return self.seen - chance, chance * (1 - chance)
+
+    def fit(self, design: Floats) -> Fit:
+        return fit_logistic(design, self.seen, np.full(len(design), _RIDGE), offset=self.expected)
+
+
+class StandardScores(Response):
+    """In units of the model's error."""
+
+    shifts = (-2, -0.5, 0.5, 2)
+
+    def gain(self, shift: Floats | float) -> Floats:
+        return np.nan_to_num(shift * (self.seen - self.expected) - np.square(shift) / 2)
+
+    def gradient_and_hessian(self) -> tuple[Floats, Floats]:
+        return np.nan_to_num(self.seen - self.expected), np.isfinite(self.seen).astype(np.float64)
+
+    def fit(self, design: Floats) -> Fit:
+        residuals, weights = self.gradient_and_hessian()
+        covariance = np.linalg.inv((design * weights) @ design.T + 1e-6 * np.eye(len(design)))
+        return Fit(covariance @ design @ residuals, np.asarray(covariance, np.float64))
+
+
+def _sums_by_set(column: BinnedColumn, gains: Floats, days: Indices, size: int) -> Floats:
+    """By shift, day and set. The sets are each bin for a category, and otherwise the lower tails,
+    the missing values and the upper tails.
+    """
+    cells = days * BINS + column.bins
+    sums = np.array([np.bincount(cells, each, size * BINS) for each in gains])
+    sums = sums.reshape(len(gains), size, BINS)
+    if column.categories is not None:
+        return sums
+    below = sums[..., :MISSING_BIN].cumsum(-1)
+    return np.concatenate([below, sums[..., MISSING_BIN:], below[..., -1:] - below[..., :-1]], -1)
+
+
+def cusums(table: BinnedTable, response: Response, days: Indices, restart: int = 0) -> Floats:
+    """By day, the highest S of any set of features. `days` count from 0; so does each `restart`."""
+    size = int(days.max()) + 1
+    length = restart or size
+    size = math.ceil(size / length) * length
+    gains, highest = np.array([response.gain(each) for each in response.shifts]), np.zeros(size)
+    for place, column in enumerate(table.columns):
+        if column.is_group or place == response.own_column:
+            continue
+        sums = _sums_by_set(column, gains, days, size)
+        totals = sums.reshape(len(gains), -1, length, sums.shape[-1]).cumsum(2)
+        pages = totals - np.minimum.accumulate(np.minimum(totals, 0), axis=2)
+        highest = np.maximum(highest, pages.max(axis=(0, 3)).ravel())
+    return highest
+
+
+def count_sets(table: BinnedTable) -> int:
+    is_feature = [not column.is_group for column in table.columns]
+    return int(((table.counts > 0).sum(axis=1) * (1 + table.is_numeric)) @ is_feature)
+
+
+@dataclass(frozen=True)
+class RankSlope(Slope):
+    """A slope in the normal scores of a number's ranks, as suits an amount with a long tail."""
+
+    typical: tuple[float, ...] = ()
+    scores: tuple[float, ...] = ()
+
+    def values(self, values: Sequence[Floats]) -> Floats:
+        return np.nan_to_num(np.interp(values[self.column], self.typical, self.scores))
+
+
+def candidate_slopes(table: BinnedTable) -> Iterator[Slope]:
+    for slope in slopes_of(table):
+        yield slope
+        counts = table.counts[slope.column, :MISSING_BIN]
+        typical = table.columns[slope.column].typical[:MISSING_BIN][counts > 0]
+        scores = ndtri((counts.cumsum() - counts / 2) / counts.sum())[counts > 0]
+        yield RankSlope(**vars(slope), typical=tuple(typical), scores=tuple(scores))
+
+
+class Departure(NamedTuple):
+    """Terms that mend the model, the weightiest first. The empty box is everyone."""
+
+    terms: list[Term]
+    fit: Fit
+
+    def shift(self, values: Sequence[Floats], coefficients: Floats | None = None) -> Floats:
+        weights = self.fit.coefficients if coefficients is None else coefficients
+        parts = (w * term_values(term, values) for term, w in zip(self.terms, weights, strict=True))
+        return sum(parts, np.zeros(len(values[0])))
+
+
+NO_DEPARTURE = Departure([], Fit(np.empty(0), np.empty((0, 0))))
+
+
+def fit_departure(
+    table: BinnedTable,
+    slopes: Sequence[Slope],
+    response: Response,
+    rows: Indices,
+) -> Departure:
+    """Forward selection on some `rows`. Groups compete too, lest a stand-in take their blame."""
+    response, values = response.take(rows), [each[rows] for each in table.values]
+    columns = {
+        at: replace(each, values=values[at], bins=each.bins[rows])
+        for at, each in enumerate(table.columns)
+        if at != response.own_column
+    }
+    slopes = [each for each in slopes if each.column != response.own_column]
+    best, gained = NO_DEPARTURE, 0.0
+    for _ in range(_MOST_TERMS):
+        left, tried = response.moved(best.shift(values)), []
+        for new, price in _proposals(columns, values, slopes, left):
+            terms = list(dict.fromkeys([*best.terms, *new]))
+            if len(terms) > len(best.terms):
+                design = np.array([term_values(term, values) for term in terms], np.float64)
+                departure = Departure(terms, response.fit(design))
+                gain = float(response.gain(departure.fit.coefficients @ design).sum())
+                tried.append((gain - price, gain, departure))
+        merit, gain, departure = max(tried, key=lambda each: each[0], default=(0, 0, best))
+        if merit < gained + _MARGIN:
+            break
+        best, gained = departure, gain
+    return best
+
+
+def _proposals(
+    columns: Mapping[int, BinnedColumn],
+    values: Sequence[Floats],
+    slopes: Sequence[Slope],
+    response: Response,
+) -> Iterator[tuple[list[Term], float]]:
+    """Terms, and the price of their search: the logarithm of the number like them."""
+    yield [()], 0
+    gains = np.array([response.gain(each) for each in response.shifts])
+    one_day = np.zeros(gains.shape[1], np.intp)
+    sums = {at: _sums_by_set(each, gains, one_day, 1)[:, 0] for at, each in columns.items()}
+    for place in sorted(sums, key=lambda at: -sums[at].max())[:_SHORTLIST]:
+        shift, which = np.unravel_index(sums[place].argmax(), sums[place].shape)
+        if cut := _cut(place, columns[place], int(which), gains[shift]):
+            kinds = len(np.unique(columns[place].bins))
+            yield [(cut,)], math.log(len(columns) * kinds)
+
+    gradient, hessian = response.gradient_and_hessian()
+
+    def chi_square(slope: Slope) -> float:
+        x = slope.values(values)
+        x = x - hessian @ x / (hessian.sum() + 1e-9)
+        return float((gradient @ x) ** 2 / (hessian @ x**2 + 1e-9))
+
+    for slope in sorted(slopes, key=chi_square, reverse=True)[:_SHORTLIST]:
+        yield [slope, ()], math.log(len(columns)) + 1
+
+
+def _cut(place: int, column: BinnedColumn, which: int, gains: Floats) -> Cut | None:
+    """One of `_sums_by_set`'s sets, with a tail's end moved to where the rows put it."""
+    if which == MISSING_BIN:
+        return Cut(place, bins=(), missing=True)
+    if column.categories is not None:
+        return Cut(place, bins=(which,))
+    is_given: Flags = ~np.isnan(column.values)
+    seen, ranks = np.unique(column.values[is_given], return_inverse=True)
+    if len(seen) < 2:
+        return None
+    below, is_upper = np.bincount(ranks, gains[is_given]).cumsum(), which > MISSING_BIN
+    end = round_cutoff(seen, 2 * (below[-1] - below if is_upper else below)[:-1], is_upper)
+    return Cut(place, low=end) if is_upper else Cut(place, high=end)
