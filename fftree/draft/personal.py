@@ -30,6 +30,8 @@ _SAMPLE = 5000
 
 def is_personal(column: SampledColumn) -> bool:
     """Whether it is named as one of these, and so is no feature, group or decision."""
+    if mentions(column.name, "sex|gender"):  # as in "sex at birth"
+        return False
     return _is_full_name(column) or bool(mentions(column.name, "|".join(_NAMES.values())))
 
 

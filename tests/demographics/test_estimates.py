@@ -122,6 +122,8 @@ def test_what_is_stored_is_near_the_estimate_and_adds_up():
     kept = unpack(pack(np.vstack([shares, np.full(6, np.nan, np.float32)])), 6).T
     assert np.abs(kept[:-1] - shares).max() < 0.07 and not kept[-1].any()
     np.testing.assert_allclose(kept[:-1].sum(axis=1), 1, atol=1e-12)
+    # Warehouses hold such numbers, so their meaning must not change.
+    assert unpack(np.array([9 + 12 * 16.0]), 2).ravel().tolist() == [0.36, 0.64]
 
 
 def test_intervals_cover_the_true_gap():
