@@ -99,6 +99,9 @@ def _with_preset(table: dict[str, Any], origin: str) -> dict[str, Any]:
     columns = own if isinstance(own := table.get("columns"), dict) else {}
     if "price" in columns:
         preset.pop("measures", None)  # They describe the preset's price.
+    if isinstance(optional := columns.get("optional"), list):
+        joined = {"optional": [*preset["columns"]["optional"], *optional]}
+        table = _laid_over(table, {"columns": joined})
     features = columns.get("features", preset["columns"]["features"])
     words = preset["surrogate"]["words"]
     for unused in [name for name in words if not (type(features) is list and name in features)]:

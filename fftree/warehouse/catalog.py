@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fftree.config.book import Measure
 from fftree.config.codes import PLACEHOLDERS, Code, column_key, fold, label_key, numeral
 from fftree.config.data import CROSS, UNKNOWN
 from fftree.sources.numbers import band_limits, band_values, numbers_among
@@ -129,10 +130,17 @@ class Catalog:
         return values.relabelled(cells, label)
 
     def flags(self, table: pa.Table, column: str, yes: Collection[Code]) -> NDArray[np.float64]:
-        """1 where a cell is one of `yes`, else 0. Empty is NaN, unless nothing else says no."""
+        """1 where a cell is one of `yes`, else 0; NaN where it is empty."""
         cells, is_yes = self.labels(table, column), self._matcher(column, yes)
-        empty = 0 if self.answers(column, yes) == {True} else np.nan
-        return np.array([*map(is_yes, cells.categories), empty], np.float64).take(cells.codes)
+        return np.array([*map(is_yes, cells.categories), np.nan], np.float64).take(cells.codes)
+
+    def measure(self, table: pa.Table, measure: Measure) -> NDArray[np.float64]:
+        if not measure.yes:
+            return self.numbers(table, measure.stored_column)
+        flags = self.flags(table, measure.stored_column, measure.yes)
+        # Where nothing else says no, an empty cell does, or every group would be at 100%.
+        is_ticked = self.answers(measure.stored_column, measure.yes) == {True}
+        return np.nan_to_num(flags) if is_ticked else flags
 
     def answers(self, column: str, yes: Collection[Code]) -> set[bool]:
         """True if a live snapshot has one of `yes` in the column, False if it has another value."""

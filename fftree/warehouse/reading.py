@@ -205,11 +205,7 @@ class Reader:
         if "model" in parts and (recommendation := config.model.recommendation):
             frame["model:recommended"] = catalog.flags(table, recommendation, config.model.approve)
         for name, measure in config.all_measures.items() if "measures" in parts else ():
-            frame[f"measures:{name}"] = (
-                catalog.flags(table, measure.stored_column, measure.yes)
-                if measure.yes
-                else catalog.numbers(table, measure.stored_column)
-            )
+            frame[f"measures:{name}"] = catalog.measure(table, measure)
         if "id" in table.column_names:
             frame["id"] = pd.array(table["id"], "str")
         if "row_id" in table.column_names:

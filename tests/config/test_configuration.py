@@ -111,10 +111,11 @@ def test_keys_override_a_preset_and_false_removes_one(tmp_path):
         "preset": "hmda",
         "source": {"path": "x"},
         "sensitive": {"race": {"reference": "Asian"}, "age": False},
-        "columns": {"features": ["income"], "price": False},
+        "columns": {"features": ["income"], "price": False, "optional": ["income"]},
     }
     config = parse_config(table, tmp_path)
     assert list(config.surrogate.words) == ["income"] and not config.all_measures
+    assert {"income", "denial_reason_1"} < set(config.columns.optional)
     assert list(config.sensitive) == ["race", "ethnicity", "sex"]
     assert (config.sensitive["race"].column, config.sensitive["race"].reference) == (
         "derived_race",

@@ -103,10 +103,10 @@ def test_from_an_export_with_names_to_a_report_that_has_none(tmp_path):
 
     monitor = Monitor.from_toml(tmp_path / "monitor.toml")
     monitor.ingest()
-    findings = monitor.measure().findings
+    audit = monitor.audit(start, date(2025, 3, 1))
+    findings = audit.measurement.findings
     assert set(findings["group"][findings["kind"] == "level"]) == {"Hispanic"}
-    folder = monitor.audit(start, date(2025, 3, 1)).publication.folder
-    page = (folder / "index.html").read_text()
+    page = (audit.publication.folder / "index.html").read_text()
     assert re.search(r"\(BIFSG\)\.\s+Of about [\d,]+ decisions, (89|90|91)% matched", page)
 
     texts = [(tmp_path / "monitor.toml").read_text()]
