@@ -114,6 +114,8 @@ def _news(
         elif finding["lapsed_on"]:
             state = f"lapsed on {finding['lapsed_on']}"
             message = f"Worse since it was acknowledged: {summary}"
+            if "" < (until := finding["acknowledged_until"]) < finding["lapsed_on"]:
+                message = f"Overdue, as it was acknowledged only until {until}: {summary}"
         elif told.get(subject, "resolved") == "resolved":
             message = f"New: {summary}"
         else:
