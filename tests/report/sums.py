@@ -1,0 +1,88 @@
+"""What a reader can work out from a report's tables: a linear program over the innermost cells.
+
+The unknowns are the people in each month, race, sex, branch and decision. Each published count or
+rate bounds a sum of them. So does a gap or a ratio, given the range of the reference's rate.
+"""
+
+import json
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import LinearConstraint, milp
+
+MONTHS = ["2025-01-01", "2025-02-01"]
+RACES = ["White", "Black", "Asian", "Pacific"]
+CELLS = pd.MultiIndex.from_product(
+    [MONTHS, RACES, ["Male", "Female"], ["North", "South"], ["yes", "no"]],
+    names=["month", "race", "sex", "branch", "status"],
+).to_frame(index=False)
+CELLS["minority"] = CELLS["race"].where(CELLS["race"] == "White", "Minority")
+CELLS["both"] = CELLS["race"] + " × " + CELLS["sex"]
+IS_APPROVED = (CELLS["status"] == "yes").to_numpy()
+SENSITIVE = {
+    "race": {"reference": "White"},
+    "sex": {"reference": "Male"},
+    "minority": {"column": "race", "reference": "White", "groups": {"Minority": RACES[1:]}},
+    "both": {"intersection": ["race", "sex"]},
+}
+
+
+def members(**labels):
+    return np.all([CELLS[name] == label for name, label in labels.items()], axis=0) * 1.0
+
+
+def bounds(folder):
+    """(sums, lows, highs) from a report's files."""
+    total = json.loads((folder / "manifest.json").read_bytes())["rows"]["decided"]
+    found = [(np.ones(len(CELLS)), total, total)]
+    for name, within in (("metrics", "period"), ("overall", "period"), ("segments", "segment")):
+        table = pd.read_csv(folder / f"{name}.csv")
+        rates = table.query("metric == 'approval_rate'").set_index([within, "attribute", "group"])
+        for (place, attribute, group), rows in table.groupby([within, "attribute", "group"]):
+            where = {"metrics": {"month": place}, "segments": {"branch": place}}.get(name, {})
+            rows = {row.metric: row for row in rows.itertuples()}
+            rate, cell = rows["approval_rate"], members(**where, **{attribute: group})
+            if rate.is_withheld:
+                found.append((cell, 11 * (name == "segments"), 29))
+                continue
+            found.append((cell, rate.n - 5, rate.n + 4))
+            low, high = _rate(rows, rates.loc[place, attribute, rate.reference])
+            found.append((cell * (IS_APPROVED - low), 0, np.inf))
+            found.append((cell * (IS_APPROVED - high), -np.inf, 0))
+    return [np.array(each) for each in zip(*found, strict=True)]
+
+
+def _rate(rows, reference):
+    """The range of approval rates that agrees with all of a group's figures."""
+    base = _ends(reference)[:, None]
+    as_rate = {
+        "approval_rate": lambda value: value,
+        "approval_rate_difference": lambda value: base + value,
+        "adverse_impact_ratio": lambda value: base * value,
+        "denial_ratio": lambda value: 1 - (1 - base) * value,
+    }
+    ends = [as_rate[name](_ends(rows[name])) for name in as_rate if name in rows]
+    return np.nanmax([each.min() for each in ends]), np.nanmin([each.max() for each in ends])
+
+
+def _ends(row):
+    return row.value + np.array([-0.500001, 0.500001]) / 10**row.decimals
+
+
+def of_both(first, second):
+    """Two nights' bounds, over the first night's cells and then those who were added."""
+    sums = np.block([[first[0], 0 * first[0]], [second[0], second[0]]])
+    return sums, np.append(first[1], second[1]), np.append(first[2], second[2])
+
+
+def is_recovered(known, cell, people):
+    """Whether the bounds hold `cell`'s approvals and denials to under one from the true numbers."""
+    sums, lows, highs = known
+    totals = sums @ people
+    assert np.all((lows - 1e-6 <= totals) & (totals <= highs + 1e-6)), "a figure is untrue"
+    is_approved, constraint = np.resize(IS_APPROVED, len(cell)), LinearConstraint(*known)
+    return all(
+        sign * side @ people - milp(sign * side, constraints=constraint).fun < 1 - 1e-6
+        for side in (cell * is_approved, cell * ~is_approved)
+        for sign in (-1, 1)
+    )
