@@ -1,6 +1,7 @@
 """`fftree serve` and the real Prefect server that it starts."""
 
 import re
+import shutil
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -10,7 +11,8 @@ import httpx
 import pandas as pd
 import psutil
 import pytest
-from flows_support import Webhook, environment, eventually, run, running, unfair_decisions
+from flows_support import PATIENCE, Webhook, environment, eventually, run, running, unfair_decisions
+from playwright.sync_api import sync_playwright
 from support import PLAIN_TABLE, simulated_monitor, write_config, write_snapshot
 
 FINAL = {"COMPLETED", "FAILED", "CRASHED", "CANCELLED"}
@@ -85,8 +87,7 @@ def finished(served, name, **wanted):
 
 def summary_of(served, flow):
     query = {"artifacts": {"flow_run_id": {"any_": [flow["id"]]}}}
-    [artifact] = post(served, "/artifacts/filter", query).json()
-    return artifact["data"]
+    return "\n".join(each["data"] for each in post(served, "/artifacts/filter", query).json())
 
 
 def test_the_server_has_its_ui_and_needs_its_password(served):
@@ -105,19 +106,56 @@ def test_a_monitor_without_a_report_runs_at_once_whatever_the_others_do(served):
         assert cause in served.log.read_text()
 
 
-def test_an_audit_starts_from_its_deployment(served):
-    schema = deployment(served, "fftree-audit/loans")["parameter_openapi_schema"]
-    assert schema["properties"]["start"]["format"] == "date"
-    result = run(
-        *("prefect", "deployment", "run", "fftree-audit/loans"),
-        *("-p", "start=2026-02-01", "-p", "end=2026-02-28", "-p", 'where=["branch=North"]'),
-        env=served.env,
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    [flow] = eventually(lambda: finished(served, "fftree-audit/loans"))
+@pytest.fixture
+def ui(served):
+    """Prefect's page in Chromium, logged in, on a day in the month that is to be audited."""
+    chromium = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
+    root = served.url.removesuffix("api")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-background-networking"]
+        )
+        page = browser.new_page(base_url=root, locale="en-US", timezone_id="America/New_York")
+        page.set_default_timeout(1000 * PATIENCE)
+        page.route(lambda url: not url.startswith(root), lambda route: route.abort())
+        page.clock.set_fixed_time("2026-02-15T12:00:00Z")
+        page.goto("/")
+        page.locator("input[type=password]").fill(served.env["PREFECT_API_AUTH_STRING"])
+        page.keyboard.press("Enter")
+        page.wait_for_url("**/dashboard*")
+        yield page
+
+
+def test_an_audit_from_prefects_page_tells_of_a_wrong_date_and_links_to_its_report(served, ui):
+    name = "fftree-audit/loans"
+
+    def start(**days):
+        ui.goto(f"/v2/deployments/deployment/{deployment(served, name)['id']}/run")
+        for field, day in days.items():
+            ui.get_by_role("button", name=field, exact=True).click()
+            ui.get_by_role("button", name=f"February {day}th, 2026").click()
+            ui.keyboard.press("Escape")
+            ui.get_by_role("dialog").wait_for(state="detached")
+        with ui.expect_response(lambda it: "create_flow_run" in it.url and it.ok) as created:
+            ui.get_by_role("button", name="Submit").click()
+        return created.value.json()["id"]
+
+    wrong, right = start(start=20, end=10), start(start=10, end=20)
+    eventually(lambda: finished(served, name, id=wrong))
+    ui.goto(f"/v2/runs/flow-run/{wrong}?tab=Details")
+    ui.get_by_text("2026-02-20 is after 2026-02-10. Give the earlier date first.").first.wait_for()
+
+    [flow] = eventually(lambda: finished(served, name, id=right))
     assert flow["state_name"] == "Completed", served.log.read_text()
-    [report] = re.findall(r"Report: (.*)", summary_of(served, flow))
-    assert "branch is North" in Path(report).read_text()
+    ui.goto(f"/v2/runs/flow-run/{right}?tab=Artifacts")
+    ui.get_by_role("link", name="fftree-audit-loans-report").click()
+    link = ui.get_by_role("link", name="Open the report").get_attribute("href")
+    ui.goto(link)
+    assert "10 February to 20 February 2026" in ui.locator("header").first.inner_text()
+
+    folder = link.rsplit("/", 2)[0]
+    for other in (f"{folder}0/index.html", f"{folder}/%2e%2e/warehouse.duckdb"):
+        assert httpx.get(other, trust_env=False, timeout=PATIENCE).status_code == 404
 
 
 def test_the_schedule_fires_and_three_nights_of_a_finding_give_one_message(served):
@@ -152,6 +190,8 @@ def test_the_schedule_fires_and_three_nights_of_a_finding_give_one_message(serve
     assert finding in summary_of(served, third)
     [message] = served.webhook.messages
     assert finding in message["message"]
+    summary = Path(re.search("^Summary: (.*)", served.log.read_text(), re.M)[1])
+    assert eventually(lambda: finding in summary.read_text() and "16 March" in summary.read_text())
 
 
 def test_of_overdue_runs_only_the_last_works(served):
