@@ -8,7 +8,7 @@ from typing import Any
 from fftree.config import MonitorConfig
 from fftree.report.site import IndexEntry
 from fftree.results.failure import FailedStep
-from fftree.results.loading import Quality
+from fftree.results.loading import ROW_FATES, Quality
 from fftree.scope import Scope
 
 FORMAT = 1
@@ -17,7 +17,6 @@ _PACKAGES = (
     *("fftree", "duckdb", "evidently", "numba", "numpy", "pandas", "pyarrow"),
     *("scikit-learn", "scipy"),
 )
-_ROW_FATES = ("rows", "decided", "ignored", "excluded", "rejected", "superseded", "updates")
 
 
 def describe(
@@ -45,7 +44,7 @@ def describe(
         "baseline": [day.isoformat() for day in baseline] if baseline else None,
         "configuration": _configuration(config),
         "inputs": snapshots[["name", "sha256", "state"]].fillna("").to_dict("records"),
-        "rows": {fate: int(snapshots[fate].sum()) for fate in _ROW_FATES},
+        "rows": {fate: int(snapshots[fate].sum()) for fate in ("rows", *ROW_FATES)},
         "versions": versions(),
     }
 

@@ -199,4 +199,4 @@ def _same(then: "pd.Series[str]", now: "pd.Series[str] | None") -> "pd.Series[bo
     old, new = (
         pd.to_numeric(column, errors="coerce").to_numpy(np.float64) for column in (then, now)
     )
-    return (then == now) | pd.Series(np.isclose(old, new, rtol=1e-9, atol=1e-7))
+    return (then == now) | np.isclose(old, new, rtol=1e-9, atol=1e-7)

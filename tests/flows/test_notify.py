@@ -49,6 +49,7 @@ def test_each_change_of_state_is_told_once(notify, webhook):
         {"acknowledged_by": "Fair lending"},
         {"lapsed_on": "2026-04-01"},
         {"acknowledged_by": "Fair lending"},
+        {"acknowledged_until": "2026-04-30", "lapsed_on": "2026-05-01"},
         {"state": "resolved", "resolution": "It recovered."},
         {},
     ):
@@ -57,10 +58,11 @@ def test_each_change_of_state_is_told_once(notify, webhook):
     assert [body.split(":")[0] for body in bodies(webhook)] == [
         "New",
         "Worse since it was acknowledged",
+        "Overdue, as it was acknowledged only until 2026-04-30",
         "Resolved",
         "New",
     ]
-    assert "It recovered." in bodies(webhook)[2]
+    assert "It recovered." in bodies(webhook)[3]
 
 
 def test_a_new_finding_is_told_with_its_cause(night, webhook, monkeypatch):

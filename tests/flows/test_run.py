@@ -35,7 +35,7 @@ def recorded(home, folder):
         ).fetchall()
         tasks = "select name, state_type, run_count from task_run where flow_run_id = ?"
         timed = "select name, start_time, end_time from task_run where flow_run_id = ?"
-        artifacts = "select data from artifact where flow_run_id = ?"
+        artifacts = "select data from artifact where flow_run_id = ? order by key"
         return [
             {
                 "state": state,
@@ -98,7 +98,8 @@ def test_overlapping_runs_both_succeed_and_are_recorded(tmp_path, home, webhook,
     assert [flow["state"] for flow in runs] == ["COMPLETED", "COMPLETED"]
     for flow in runs:
         assert flow["tasks"] == [(step, "COMPLETED", 1) for step in STEPS]
-        [summary] = flow["summaries"]
+        summary, link = flow["summaries"]
+        assert re.fullmatch(r"\[Open the report\]\(file:.*-nightly-\w+/index.html\)", link)
         assert "<b>[x](//y)" in summary
         assert all(line.startswith("    ") for line in summary.splitlines())
     assert b"secret-token" not in all_that_prefect_holds(home)

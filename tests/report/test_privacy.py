@@ -23,6 +23,8 @@ from support import PLAIN_TABLE, merged, simulated_monitor, write_config, write_
 
 from fftree import Monitor
 from fftree.privacy import coarse, decimals, rounded, tens
+from fftree.report.site import seal
+from fftree.report.tables import to_csv
 from fftree.results.failure import FailedStep
 from fftree.simulate import simulate
 from fftree.steps.reproduce import reproduce
@@ -111,6 +113,19 @@ def test_a_late_applicant_moves_no_figure_until_ten_more_have_come(tmp_path):
 
     black = january(night_of(10 * late)).query("group == 'Black'")["n"]
     assert set(black) == {tens(members(month=MONTHS[0], race="Black") @ people + 11).item()}
+
+
+def test_a_report_from_before_the_rounding_is_reproduced_by_its_exact_rows(tmp_path):
+    monitor, people, _ = lender(tmp_path, np.random.default_rng(1), 100)
+    report, exact = night(monitor, people, **SKIPPED), monitor.measure().metrics
+    record = json.loads(report.manifest.read_bytes()) | {"files": {}}
+    del record["waiting"]
+    table = exact.assign(value=exact["value"].where(exact["n"] > 10), is_withheld=exact["n"] <= 10)
+    table.loc[0, "low"] += 0.001
+    (report.folder / "metrics.csv").write_bytes(to_csv(table))
+    report.manifest.write_bytes(seal(record, {"metrics.csv": to_csv(table)}))
+    (difference,) = reproduce(report.manifest).differences
+    assert difference.startswith("metrics.csv differs in low: 1 of")
 
 
 def test_news_does_not_wait(tmp_path):
