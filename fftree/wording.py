@@ -7,9 +7,9 @@ from datetime import date
 
 import numpy as np
 
-from fftree.config.data import CROSS, UNKNOWN
+from fftree.config.data import CROSS, OTHER_GROUPS, UNKNOWN
 from fftree.periods import ONE_DAY, PeriodKind, Span
-from fftree.privacy import coarse
+from fftree.privacy import coarse, magnitude, rounded
 from fftree.stats.days import DayIndex
 
 # Labels that mean nothing without their attribute's name.
@@ -57,6 +57,8 @@ def applicants(attribute: str, group: str) -> str:
     topics = set(name.lower().split())
     if group == UNKNOWN:
         return f"applicants of unknown {name}"
+    if group == OTHER_GROUPS:
+        return f"applicants of any other {name}"
     if "age" in topics:
         for pattern, words in _AGES.items():
             if band := re.fullmatch(pattern, group):
@@ -71,6 +73,10 @@ def applicants(attribute: str, group: str) -> str:
     if len(group) > 3 and any(map(str.isalpha, group)):
         return f"applicants whose {name} is “{group}”"
     return f"applicants with {name} {group}"
+
+
+def segment_name(column: str, segment: str) -> str:
+    return f"{feature_name(column)} “{segment}”"
 
 
 def _is_adjective(label: str, is_of_people: bool) -> bool:
@@ -88,6 +94,20 @@ def points(difference: float, unit: bool = True) -> str:
     size = abs(100 * difference)
     text = f"{size:.0f}" if size >= 9.95 else f"{size:.1f}"
     return f"{text} points" if unit else text
+
+
+def mean_gap(gap: float, unit: str | None, beside: float | None = None) -> str:
+    """The size of a difference in means: in `unit`, which may be empty, or in points for None.
+
+    An amount that stands `beside` a larger one is no more exact than that one's first two digits.
+    """
+    if unit is None:
+        return points(gap)
+    size = abs(gap if beside is None else float(rounded(gap, 1 - magnitude(beside))))
+    number = (
+        f"{size:,.0f}" if size >= 100 else np.format_float_positional(size, 3, False, False, "-")
+    )
+    return f"{number} {unit}".rstrip()
 
 
 def day_name(day: date, has_days: bool = True) -> str:

@@ -29,6 +29,7 @@ __all__ = [
 ]
 
 UNKNOWN = "Unknown"
+OTHER_GROUPS = "All other groups"  # than the reference, where a segment has too few of each
 CROSS = " × "  # joins the parts of an intersection's label; with an unknown part it is UNKNOWN
 # The groups that are estimated, and how far a row was found in the tables. The orders are stored.
 RACES = ("White", "Black", "Hispanic", "Asian", "Native", "Multiple")

@@ -32,7 +32,7 @@ def divide_gaps(
     config: MonitorConfig, rows: Rows, references: Mapping[str, str], basis: str
 ) -> StoredTable:
     """Each factor's contribution and error. The empty factor has the error of the rest."""
-    factors = rows.controls if basis == "controls" else _banded_features(rows)
+    factors = rows.controls if basis == "controls" else banded_features(rows)
     memberships = {name: rows.membership(name, references[name]) for name in config.sensitive}
     everyone, lines = np.ones(len(rows), np.bool_), list[dict[str, Any]]()
     for model in adjusted_models(config, factors, memberships, references):
@@ -68,7 +68,7 @@ def standing_gaps(parts: Mapping[str, pd.DataFrame], stats: list[WindowStats]) -
     return STANDING_GAPS.joined(tables)
 
 
-def _banded_features(rows: Rows) -> pd.DataFrame:
+def banded_features(rows: Rows) -> pd.DataFrame:
     """Those with the most bearing on approval, by the share of its variance between bands."""
     features = rows.features.dropna(axis="columns", how="all")
     kept = min(features.shape[1], _MOST_FEATURES)

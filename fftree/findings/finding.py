@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-Subject = tuple[str, str, str]  # track, attribute and group
+Subject = tuple[str, ...]  # track and attribute; then the group, or the segment and its column
 
 # The `metric` of a `data` finding, and its label. Their order settles ties within an event.
 DATA_CHECKS = {
@@ -50,6 +50,8 @@ class Finding:
     summary: str
     resolved_on: date | None = None
     resolution: str = ""
+    segment_column: str = ""
+    segment: str = ""
     reference: str = ""
     value: float = math.nan
     low: float = math.nan
@@ -77,7 +79,9 @@ class Finding:
 
     @property
     def subject(self) -> Subject:
-        return self.track, self.attribute, self.group
+        """A segment's finding stays the same while more rows show which group it hurts most."""
+        whom = (self.segment_column, self.segment) if self.segment_column else (self.group,)
+        return self.track, self.attribute, *whom
 
     @property
     def subjects(self) -> tuple[Subject, ...]:

@@ -181,6 +181,7 @@ def _precedence(finding: Finding, references: Mapping[str, str]) -> tuple[object
         finding.kind == "data",
         finding.group in (UNKNOWN, references.get(finding.attribute)),
         CROSS in finding.group,
+        bool(finding.segment_column),
         finding.track != DECISIONS.name,
         finding.kind == "level",
         -finding.affected if finding.affected > 0 else 0,

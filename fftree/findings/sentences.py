@@ -2,14 +2,12 @@
 
 import math
 
-import numpy as np
-
 from fftree.findings.episode import Episode, Size
 from fftree.metrics.definition import Disparity
 from fftree.metrics.window_stats import Attribute
 from fftree.privacy import SMALL_CELL
 from fftree.stats.days import DayIndex
-from fftree.wording import about, applicants, day_name, on_nights, sentence
+from fftree.wording import about, applicants, day_name, mean_gap, on_nights, sentence
 
 
 def summary(index: DayIndex, attribute: Attribute, episode: Episode, amount: float) -> str:
@@ -56,7 +54,7 @@ def _gap(size: Size, who: str, whom: str, in_own_unit: float) -> str:
     # Two decimals could show a gap that is past its threshold as equal to it.
     amount = _amount(metric, value, 3 if abs(abs(value) - metric.threshold) < 0.005 else 2)
     if in_own_unit * value > 0:
-        amount = f"{_in_unit(metric, in_own_unit)} ({amount})"
+        amount = f"{mean_gap(in_own_unit, metric.mean.unit_name)} ({amount})"
     return metric.sentence.format(who=who, whom=whom, value=amount, way=_way(metric, value))
 
 
@@ -75,12 +73,4 @@ def _amount(metric: Disparity, value: float, digits: int = 2) -> str:
         "ratio": f"{value:.{digits}f}",
         "points": f"{100 * abs(value):.1f} points",
         "deviations": f"{abs(value):.{digits}f} standard deviations",
-    }.get(metric.unit, _in_unit(metric, value))
-
-
-def _in_unit(metric: Disparity, value: float) -> str:
-    size = abs(value)
-    number = (
-        f"{size:,.0f}" if size >= 100 else np.format_float_positional(size, 3, False, False, "-")
-    )
-    return f"{number} {metric.mean.unit_name}".rstrip()
+    }.get(metric.unit, mean_gap(value, metric.mean.unit_name))

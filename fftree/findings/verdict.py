@@ -11,6 +11,7 @@ import pandas as pd
 from fftree.findings.acknowledgement import is_justified
 from fftree.findings.finding import Finding
 from fftree.findings.ranking import questions
+from fftree.metrics.decisions import OVERRIDES
 from fftree.metrics.registry import DECISIONS, Registry
 from fftree.periods import Span
 from fftree.privacy import SMALL_CELL
@@ -18,7 +19,16 @@ from fftree.results.loading import Quality
 from fftree.results.measurement import Freshness, Verdict
 from fftree.stats.arrays import Flags
 from fftree.stats.estimates import MIN_GROUP
-from fftree.wording import about, applicants, counted, listing, lowered, period_name, sentence
+from fftree.wording import (
+    about,
+    applicants,
+    counted,
+    listing,
+    lowered,
+    period_name,
+    segment_name,
+    sentence,
+)
 
 _MAX_NAMED = 3
 _REJECTED_SHARE = 0.01  # of applications: with more rejected, the rest may not stand for them
@@ -30,6 +40,9 @@ _IN_A_SEGMENT = "a gap for {} is past its threshold within at least one segment"
 _REFERENCE = "{}, chosen as a reference, fare worse than another group"
 _NOT_SURE_ENOUGH = (
     "It is not yet a finding, which takes more evidence because it is tested again and again."
+)
+_NOT_APART = (
+    "It is not a finding of its own, which takes a gap surely wider than in other segments."
 )
 _REFERENCE_WHY = "For them, only a sure gap in approvals or denials is a finding."
 _UNDATED = (
@@ -63,23 +76,25 @@ def verdict(given: VerdictInputs) -> Verdict:
     findings, rows = given.findings, questions(given.registry, given.overall)
     gaps = _open_gaps(findings)
     justified, open_gaps = gaps[is_justified(gaps)], gaps[~is_justified(gaps)]
-    unjustified = partial(_unjustified, given.registry, justified)
-    in_review = _without(unjustified(rows[rows["status"] == "review"]), open_gaps)
+    # A finding in one segment does not stand for a gap in the whole book.
+    unjustified = partial(_unjustified, given.registry, _of_the_book(justified))
+    book_gaps = _of_the_book(open_gaps)
+    in_review = _without(unjustified(rows[rows["status"] == "review"]), book_gaps)
     is_reference = in_review["group"] == in_review["reference"]
     flagged, references = in_review[~is_reference], in_review[is_reference]
     hidden = given.pooling[given.pooling["is_hidden"].astype(bool)]
     segments = questions(given.registry, given.segments[given.segments["status"] == "review"])
     in_segments = unjustified(segments[segments["group"] != segments["reference"]])
-    in_segments = _without(in_segments, open_gaps, flagged)
+    in_segments = _without(in_segments[~_is_found(given, in_segments)], book_gaps, flagged)
     past = flagged.iloc[:0]
     if not given.is_audit:
         # A gap that has been put right stays in the 12 months' figures, but needs no new review.
         past = flagged[_has_recovered(given, flagged)]
         flagged = flagged.drop(past.index)
         in_segments = in_segments[~_has_recovered(given, in_segments)]
-        hidden = hidden[_is_among(hidden, open_gaps, flagged)]
+        hidden = hidden[_is_among(hidden, book_gaps, flagged)]
 
-    latest = _without(unjustified(questions(given.registry, given.latest)), open_gaps, in_review)
+    latest = _without(unjustified(questions(given.registry, given.latest)), book_gaps, in_review)
     latest = latest[(latest["status"] == "review") & (latest["group"] != latest["reference"])]
     period = period_name(given.period.first, given.registry.config.period)
 
@@ -88,7 +103,7 @@ def verdict(given: VerdictInputs) -> Verdict:
         for table, template, why in (
             (flagged, _FLAGGED, _NOT_SURE_ENOUGH),
             (hidden, _HIDDEN, _NOT_SURE_ENOUGH),
-            (in_segments, _IN_A_SEGMENT, "A gap in one segment alone raises no finding."),
+            (in_segments, _IN_A_SEGMENT, _NOT_APART),
             (latest, f"in {period} alone, a gap for {{}} is past its threshold", _NOT_SURE_ENOUGH),
             (references, _REFERENCE, _REFERENCE_WHY),
         )
@@ -97,7 +112,7 @@ def verdict(given: VerdictInputs) -> Verdict:
     faults = list(_faults(given, rows))
     doubts = [
         *_about(past, "the 12 months' figures for {} still include a gap that has since closed"),
-        *_doubts(given, _without(unjustified(rows), open_gaps, in_review), period),
+        *_doubts(given, _without(unjustified(rows), book_gaps, in_review), period),
     ]
     undated = [_UNDATED] if given.is_undated else []
     reasons = (*signs, *faults, *doubts, *undated)
@@ -139,6 +154,24 @@ def _open_gaps(findings: pd.DataFrame) -> pd.DataFrame:
     return findings[(findings["kind"] != "data") & (findings["state"] == "open")]
 
 
+def _of_the_book(findings: pd.DataFrame) -> pd.DataFrame:
+    return findings[findings["segment_column"] == ""]
+
+
+def _is_found(given: VerdictInputs, rows: pd.DataFrame) -> Flags:
+    """For each row of a segment's metrics, whether a finding there tells of it or has closed it."""
+    found = {
+        (finding.segment_column, finding.segment, finding.attribute, finding.track)
+        for finding in given.replayed
+        if not finding.resolved_on
+        or (finding.resolved_on >= given.span.first and not given.is_audit)
+    }
+    found |= {(*key[:3], DECISIONS.name) for key in found if key[3] == OVERRIDES.name}
+    tracks = (given.registry.disparities[name].track.name for name in rows["metric"])
+    keys = zip(rows["segment_column"], rows["segment"], rows["attribute"], tracks, strict=True)
+    return np.array([key in found for key in keys], np.bool_)
+
+
 def _unjustified(registry: Registry, justified: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     """Rows of metrics, less those that show a justified finding's gap. A group may have others."""
     covered = {
@@ -157,7 +190,7 @@ def _has_recovered(given: VerdictInputs, rows: pd.DataFrame) -> Flags:
     recovered = {
         (finding.attribute, finding.group, metric.name)
         for finding in given.replayed
-        if finding.kind != "data" and finding.resolved_on
+        if finding.kind != "data" and finding.resolved_on and not finding.segment_column
         if not _was_there_before(given.registry, finding)
         for track, metrics in given.registry.tracks.items()
         if finding.track in [each.name for each in (track, *track.echoes)]
@@ -272,7 +305,15 @@ def _about(rows: pd.DataFrame, template: str) -> Iterator[str]:
 
 
 def _names(*tables: pd.DataFrame) -> str:
-    names = [applicants(*pair) for pair in dict.fromkeys(_groups(*tables))]
+    """Groups, or for a finding in one segment, that segment."""
+    is_segment = {}
+    for row in chain.from_iterable(table.to_dict("records") for table in tables):
+        if "kind" in row and row["segment_column"]:
+            is_segment[segment_name(row["segment_column"], row["segment"])] = True
+        else:
+            is_segment[applicants(row["attribute"], row["group"])] = False
+    names = list(is_segment)
     if len(names) > _MAX_NAMED + 1:
-        names[_MAX_NAMED:] = [f"{len(names) - _MAX_NAMED} other groups"]
+        rest = ("segments" if is_segment[name] else "groups" for name in names[_MAX_NAMED:])
+        names[_MAX_NAMED:] = [f"{len(names) - _MAX_NAMED} other {' and '.join(sorted(set(rest)))}"]
     return listing(names)

@@ -63,7 +63,7 @@ def summarise(
     registry = Registry(config, reasons)
     samples = {mean: mean.sample(rows) for mean in registry.means() if mean.sample}
     memberships = {name: rows.membership(name, references[name]) for name in config.sensitive}
-    segments = {column: _segments(rows.segments[column]) for column in config.columns.segments}
+    segments = {name: segment_codes(rows.segments[name]) for name in config.columns.segments}
     attributes = {
         name: AttributeSummary(
             members.groups,
@@ -113,7 +113,8 @@ def daily_sums(config: MonitorConfig, rows: Rows) -> DailySums:
     return DailySums(days.tolist(), sums)
 
 
-def _segments(column: "pd.Series[Any]") -> tuple[Indices, list[str]]:
+def segment_codes(column: "pd.Series[Any]") -> tuple[Indices, list[str]]:
     codes, values = pd.factorize(column, use_na_sentinel=False)
     names = [f"{value:.15g}" if isinstance(value, float) else str(value) for value in values]
-    return codes, np.where(pd.isna(values), _NO_SEGMENT, names).tolist()
+    places, labels = pd.factorize(np.where(pd.isna(values), _NO_SEGMENT, names))
+    return places[codes], labels.tolist()

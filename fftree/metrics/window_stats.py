@@ -14,7 +14,7 @@ APPROVAL_RATE = "approval_rate"  # the one mean that every monitor has
 
 # Labels that mix groups, so the reference cannot be said to fare worse than they do. In mortgage
 # data "Joint" is two applicants of different groups, who bring two incomes.
-_MIXED_GROUPS = {UNKNOWN.casefold(), "joint"}
+MIXED_GROUPS = {UNKNOWN.casefold(), "joint"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Attribute:
         if group != self.reference:
             return [self.reference]
         labels = enumerate(self.groups)
-        return [at for at, label in labels if at != group and label.casefold() not in _MIXED_GROUPS]
+        return [at for at, label in labels if at != group and label.casefold() not in MIXED_GROUPS]
 
     def over(self, first: Indices, stop: Indices) -> "WindowStats":
         return WindowStats(

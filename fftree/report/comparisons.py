@@ -114,6 +114,7 @@ def trends(
     periods = periods_in(Span(first, measurement.as_of), kind)
     if metrics["period"].nunique() == 1:
         return None
+    found = found[found["segment_column"] == ""]
     findings = rows_by(found[(found["state"] == "open") & (found["kind"] != "data")], *_KEY)
     compared = [group for group in groups if not group.is_reference]
     chosen = {group.key: group for group in compared[:_MOST_PANELS]}

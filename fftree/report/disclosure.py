@@ -36,6 +36,7 @@ from fftree.results.measurement import (
     METRICS,
     OVERALL,
     POOLING,
+    SEGMENT_TRENDS,
     SEGMENTS,
     Measurement,
 )
@@ -106,6 +107,7 @@ def _measurement(given: Measurement, registry: Registry) -> Measurement:
         scores=scores,
         examination=examination,
         finding_segments=screen_metrics(FINDING_SEGMENTS, given.finding_segments, registry),
+        segment_trends=screen_metrics(SEGMENT_TRENDS, given.segment_trends, registry),
         decided=int(coarse(given.decided)),
     )
 

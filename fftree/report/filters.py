@@ -1,6 +1,7 @@
 """Numbers, dates and names as the pages show them. Templates call these as filters."""
 
 import math
+import shlex
 from datetime import UTC, date, datetime
 
 import numpy as np
@@ -12,6 +13,7 @@ from fftree.config.data import UNKNOWN
 from fftree.findings.finding import DATA_CHECKS
 from fftree.periods import Span
 from fftree.privacy import SMALL_CELL
+from fftree.report.charts import Row
 from fftree.wording import capitalised, counted, cutoff, day_name, feature_name, lowered, span_name
 
 NONE = "–"
@@ -118,11 +120,22 @@ def applicants(group: str, attribute: str) -> str:
     return wording.applicants(attribute, group)
 
 
+def subject(finding: Row) -> str:
+    """Whom a finding is about, or which segment."""
+    if finding.segment_column:
+        return wording.segment_name(finding.segment_column, finding.segment)
+    return applicants(finding.group, finding.attribute)
+
+
+def shell_quoted(argument: str) -> str:
+    return shlex.quote(argument)
+
+
 FILTERS = {
     function.__name__: function
     for function in (
         *(figure, percent, points, ratio, estimated, p_value, cutoff, number, people, counted),
         *(day, moment, days, dates, when),
-        *(metric_label, feature_name, who, applicants, capitalised, lowered),
+        *(metric_label, feature_name, who, applicants, subject, capitalised, lowered, shell_quoted),
     )
 }

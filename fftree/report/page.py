@@ -64,6 +64,7 @@ def main_page(shown: Analysis, evidently: DriftPage, facts: PageFacts) -> bytes:
         overview=comparisons.overview(registry, groups, gap),
         widest=comparisons.widest_possible(groups),
         segments=segments.segments(registry, measurement, findings, worst_first),
+        segment_trends=segments.trends(registry, measurement),
         **_cause_views(explanation, findings, groups),
         **_explanation_views(explanation, worst_first),
         rows_of=rows_of,

@@ -83,6 +83,15 @@ def segments(
     return Segments(judged, shown, len(ordered) - len(shown))
 
 
+def trends(registry: Registry, measurement: Measurement) -> dict[str, charts.Intervals]:
+    """By id, the gap of each open finding in one segment through time."""
+    table = measurement.segment_trends.assign(status="")
+    return {
+        finding: charts.intervals(registry.disparities[rows[0].metric], rows)
+        for (finding,), rows in rows_by(table, "id").items()
+    }
+
+
 def _rankings(
     registry: Registry, table: pd.DataFrame, span: Span, finding: str = ""
 ) -> Iterator[Ranking]:

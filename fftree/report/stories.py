@@ -6,6 +6,7 @@ from datetime import date
 
 import pandas as pd
 
+from fftree.config.data import OTHER_GROUPS
 from fftree.metrics.registry import DECISIONS, Registry
 from fftree.periods import period_of
 from fftree.report.charts import Row
@@ -17,7 +18,7 @@ SEE_FINDING = "see_finding"
 
 @dataclass(frozen=True)
 class Story:
-    """A group's open findings. A change leads, since it is the news."""
+    """A group's open findings, or a segment's. A change leads, since it is the news."""
 
     findings: list[Row]
 
@@ -48,7 +49,13 @@ class Findings:
     newly_resolved: int
 
     def of(self, key: Key) -> list[Row]:
-        return next((story.findings for story in self.stories if story.key == key), [])
+        """Those about the whole book."""
+        own = (story for story in self.stories if story.key == key)
+        return next((story.findings for story in own if not story.lead.segment_column), [])
+
+    def first_of(self, key: Key) -> Row:
+        """The weightiest about a group, in the whole book or in a segment."""
+        return next(each for each in self.open if (each.attribute, each.group) == key)
 
     @property
     def open(self) -> list[Row]:
@@ -67,6 +74,7 @@ class Findings:
     def is_standing(self, finding: Row, since: date) -> bool:
         """Whether a finding is about a gap in approval rates that has stood `since` then."""
         is_of_decisions = self.registry.disparities[finding.metric].track == DECISIONS
+        is_of_decisions &= not finding.segment_column
         return is_of_decisions and finding.state == "open" and _has_lasted(finding, str(since))
 
     def status(self, row: Row) -> str:
@@ -80,7 +88,17 @@ class Findings:
             not (_has_lasted(finding, row.period) and (is_part or finding.metric != row.metric))
             for finding in self._against(row)
         )
-        return SEE_FINDING if is_contradicted else str(row.status)
+        return SEE_FINDING if is_contradicted or self._is_named(row) else str(row.status)
+
+    def _is_named(self, row: Row) -> bool:
+        """For a pass in one segment, whether a finding about that segment is on the same mean."""
+        place = tuple(getattr(row, name, None) for name in ("segment_column", "segment"))
+        return row.status == "ok" and any(
+            (finding.segment_column, finding.segment, finding.attribute) == (*place, row.attribute)
+            and finding.group in (row.group, OTHER_GROUPS)
+            and self.registry[finding.metric].mean is self.registry[row.metric].mean
+            for finding in self.open
+        )
 
     def status_in_period(self, row: Row) -> str:
         kind = self.registry.config.period
@@ -130,9 +148,10 @@ def tell(
     )
     # The table has the weightiest first. What somebody has seen already can wait.
     worst_first = sorted(rows_of(table[is_open]), key=lambda row: row.is_acknowledged)
-    stories: dict[Key, Story] = {}
+    stories: dict[tuple[str, ...], Story] = {}
     for row in (row for row in worst_first if row.kind != "data"):
-        stories.setdefault((row.attribute, row.group), Story([])).findings.append(row)
+        key = (row.segment_column, row.segment, "") if row.segment else (row.attribute, row.group)
+        stories.setdefault(key, Story([])).findings.append(row)
     return Findings(
         registry,
         list(stories.values()),

@@ -70,6 +70,16 @@ FINDINGS = Schema(
     **dict.fromkeys(("mean", "reference_mean", "baseline_mean", "baseline_reference_mean"), FIGURE),
     reference_n=PEOPLE,
     p_value=P_VALUE,
+    **dict.fromkeys(("segment_column", "segment"), LABEL),  # empty for the whole book
+)
+# The gap of an open finding in one segment, in runs of days that have people enough.
+SEGMENT_TRENDS = Schema(
+    **dict.fromkeys(("id", "period", "last_day", "is_during", "metric"), LABEL),
+    **WHO,
+    **dict.fromkeys(("n", "reference_n"), PEOPLE),
+    value=FIGURE,
+    **INTERVAL,
+    threshold=SETTING,
 )
 
 
@@ -119,6 +129,7 @@ class Measurement:
     pooling: pd.DataFrame  # POOLING, likewise
     findings: pd.DataFrame  # FINDINGS, the open ones first
     finding_segments: pd.DataFrame  # FINDING_SEGMENTS: each open one's, over its own days
+    segment_trends: pd.DataFrame  # SEGMENT_TRENDS
     decided: int  # the decisions in `overall_span`
     freshness: Freshness
     verdict: Verdict

@@ -32,6 +32,7 @@ def finding_segments(
 
     registry, tables = inputs.registry, []
     is_broken_down = (findings["state"] == "open") & (findings["measured_first"] != "")
+    is_broken_down &= findings["segment_column"] == ""
     for finding in findings[is_broken_down].to_dict("records") if inputs.segment_names else ():
         days = (date.fromisoformat(finding[end]) for end in ("measured_first", "measured_last"))
         table, mean = over(Span(*days)), registry[finding["metric"]].mean

@@ -37,6 +37,7 @@ from fftree.results.measurement import Measurement
 from fftree.rows import Part
 from fftree.steps.context import JobResults, RunContext
 from fftree.steps.daily_counts import daily_counts
+from fftree.steps.segments import segment_causes
 from fftree.steps.standing import standing
 
 LATEST_PERIODS = 36
@@ -91,6 +92,7 @@ def explain(
         results = context.compute(jobs)
         carried_over = _carried_over(context, jobs, results)
         divided = standing(context, counts.daily)
+        in_segments = list(segment_causes(context, measurement.findings))
 
     def label(span: Span) -> str:
         return period_of(span.first, config.period).first.isoformat()
@@ -127,7 +129,7 @@ def explain(
         period=current,
         causes=CAUSES.table(causes),
         finding_causes=FINDING_CAUSES.table(
-            _finding_cause(counts, change, results) for change in jobs.changes
+            [*(_finding_cause(counts, change, results) for change in jobs.changes), *in_segments]
         ),
         comparison=had("comparison", _comparison(counts, jobs.causes.get(current), results)),
         faithful=faithful,

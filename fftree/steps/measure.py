@@ -34,6 +34,7 @@ from fftree.steps.daily_counts import daily_counts
 from fftree.steps.early_warning import early_warnings
 from fftree.steps.evidence import finding_segments
 from fftree.steps.ledger import enter_findings
+from fftree.steps.segments import scan_segments, segment_trends
 from fftree.warehouse import History
 
 
@@ -80,8 +81,10 @@ def measure(context: RunContext) -> Measurement:
     at_stake = Span(date.min, date.max) if scope.records else scope.span
     gaps = gap_findings(inputs, analyses if inputs.summaries else ())
     gaps, rule_changes = early_warnings(context, registry, index, gaps)
+    in_segments = scan_segments(context, registry, daily)
     found = [
         *gaps,
+        *in_segments,
         *_data_findings(context, daily),
         *feed.present_findings(freshness, history.quality(), at_stake),
     ]
@@ -117,6 +120,7 @@ def measure(context: RunContext) -> Measurement:
         pooling=given.pooling,
         findings=given.findings,
         finding_segments=finding_segments(given.findings, inputs, planner, summarised),
+        segment_trends=segment_trends(in_segments, given.findings),
         decided=history.count(overall_span),
         freshness=freshness,
         verdict=verdict(given),

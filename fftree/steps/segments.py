@@ -1,0 +1,70 @@
+"""The parts of measuring and explaining that are about findings in one segment."""
+
+from collections.abc import Iterator, Mapping
+from datetime import date, timedelta
+from typing import Any
+
+import pandas as pd
+
+from fftree.explain.segment_cause import segment_cause
+from fftree.findings.finding import Finding
+from fftree.findings.segments.telling import TrendRow, segment_findings
+from fftree.jobs import Job
+from fftree.metrics.daily import DailyCounts
+from fftree.metrics.registry import Registry
+from fftree.metrics.segment_sums import segment_parts, segment_sums
+from fftree.metrics.windows import pieces
+from fftree.periods import Span
+from fftree.results.measurement import SEGMENT_TRENDS
+from fftree.steps.context import RunContext
+
+# What bounds the cost of causes. Past these days, a cause is no longer redone every night.
+_MOST_CAUSES, _MOST_ROWS, _MOST_DAYS = 20, 200_000, 182
+_SUBJECT = ("segment_column", "segment", "attribute", "group", "reference", "metric")
+
+
+def scan_segments(
+    context: RunContext, registry: Registry, daily: DailyCounts
+) -> dict[Finding, list[TrendRow]]:
+    spans = pieces(daily.index, daily.decided) if context.config.columns.segments else []
+    parts, arguments = segment_parts(registry), {"references": context.history.references}
+    sums = context.each([Job(segment_sums, (span,), parts, None, arguments) for span in spans])
+    return segment_findings(registry, daily, sums) if sums else {}
+
+
+def segment_trends(found: Mapping[Finding, list[TrendRow]], findings: pd.DataFrame) -> pd.DataFrame:
+    """`findings` have the ids."""
+    trends = {
+        tuple(getattr(finding, name) for name in _SUBJECT): rows
+        for finding, rows in found.items()
+        if not finding.resolved_on
+    }
+    return SEGMENT_TRENDS.table(
+        row | {"id": finding["id"]}
+        for finding in _open(findings)
+        for row in trends[tuple(finding[name] for name in _SUBJECT)]
+    )
+
+
+def segment_causes(context: RunContext, findings: pd.DataFrame) -> Iterator[dict[str, str]]:
+    """Rows of FINDING_CAUSES, for the weightiest open findings."""
+    registry, jobs = Registry(context.config), []
+    explained = _open(findings)[:_MOST_CAUSES]
+    for finding in explained:
+        first, last, seen = (
+            date.fromisoformat(finding[name])
+            for name in ("measured_first", "measured_last", "first_seen")
+        )
+        span = Span(first, min(last, max(seen, first + timedelta(days=_MOST_DAYS))))
+        parts = ("features", "groups", "segments", *registry[finding["metric"]].mean.parts)
+        arguments = {"finding": {name: finding[name] for name in _SUBJECT}}
+        jobs.append(Job(segment_cause, (span,), parts, _MOST_ROWS, arguments))
+    for finding, cause in zip(explained, context.each(jobs), strict=True):
+        if cause:
+            who = (finding[name] for name in ("attribute", "group", "reference"))
+            yield {"id": finding["id"], **cause.told(registry.disparities[finding["metric"]], *who)}
+
+
+def _open(findings: pd.DataFrame) -> list[dict[Any, Any]]:
+    is_wanted = (findings["segment_column"] != "") & (findings["state"] == "open")
+    return findings[is_wanted].to_dict("records")
