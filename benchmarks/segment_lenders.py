@@ -59,9 +59,9 @@ def favouring_branch(seed: int, days: int, points: int) -> pd.DataFrame:
     return rows
 
 
-def marking_dealers(seed: int, days: int, spread: float) -> pd.DataFrame:
-    """From `ONSET`, U0 to U5 of 80 mark two groups up by one standard deviation."""
-    rows = book(seed, 91 + days, 150 / 0.95, 80, spread)
+def marking_dealers(seed: int, days: int, spread: float, dealers: int = 80) -> pd.DataFrame:
+    """From `ONSET`, U0 to U5 mark two groups up by one standard deviation."""
+    rows = book(seed, 91 + days, 150 / 0.95, dealers, spread)
     is_hit = (rows["unit"].cat.codes < 6) & rows["race"].isin(MARKED_UP)
     is_hit &= rows["decided_at"] >= pd.Timestamp(ONSET)
     return rows.assign(markup=(rows["markup"] + rows["markup"].std() * is_hit).round(2))

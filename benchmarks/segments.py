@@ -1,0 +1,165 @@
+"""Findings in single segments, through `Monitor`: delays, false alarms and the cost of a night.
+
+    python -m benchmarks.segments [SCALE] [--only delays|alarms|real|cost]
+
+SCALE multiplies the number of lenders. The method was developed on seeds under 1,000.
+"""
+
+import argparse
+import math
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import segment_lenders as lenders
+from benchmarks.dated import FILES, DatedFile
+from benchmarks.timing import DATA, print_table, seconds
+
+FIRST_SEED = 1000
+REAL_SEGMENTS = {"Kiva": "country", "New Orleans": "zone", "New York": "pct"}
+
+
+def seeds(count: float) -> range:
+    return range(FIRST_SEED, FIRST_SEED + math.ceil(count))
+
+
+def findings(rows: pd.DataFrame, table: dict) -> pd.DataFrame:
+    with tempfile.TemporaryDirectory() as folder:
+        found = lenders.loaded(Path(folder), rows, table).measure().findings
+    return found[found["metric"] != "stale_feed"]
+
+
+def waits(rows: pd.DataFrame, is_estimated: bool, metrics: str, units: int) -> list[float]:
+    """For each of the first units, the days of harm until a finding named it."""
+    table = lenders.book_table(is_estimated)
+    del table["columns"]["controls"]  # the regressions take time, and bear on no segment's finding
+    found = findings(rows, table).query("attribute == 'race'")
+    found = found[found["metric"].str.contains(metrics)]
+    days = (pd.to_datetime(found["first_seen"]) - pd.Timestamp(lenders.ONSET)).dt.days + 1
+    first = days[days > 0].groupby(found["segment"]).min()
+    return [first.get(f"U{at}", np.inf) for at in range(units)]
+
+
+def delays(scale: float) -> Iterator[list[object]]:
+    def median(days: list, horizon: int) -> str:
+        return f"{np.median(days):g}" if np.median(days) < np.inf else f"over {horizon}"
+
+    for points, is_estimated, horizon in ((30, False, 60), (15, False, 90), (30, True, 90)):
+        books = (lenders.favouring_branch(seed, horizon, points) for seed in seeds(7 * scale))
+        days = [waits(rows, is_estimated, "override_approval|ratio", 1) for rows in books]
+        groups = "Estimated" if is_estimated else "Known"
+        yield [
+            f"Branch, near misses of {points} points",
+            groups,
+            len(days),
+            median(days, horizon),
+            "",
+        ]
+    for spread, is_estimated, horizon in ((0, False, 182), (0.6, False, 182), (0, True, 365)):
+        books = (lenders.marking_dealers(seed, horizon, spread) for seed in seeds(3 * scale))
+        days = [waits(rows, is_estimated, "markup", 6) for rows in books]
+        named = f"{(np.array(days) <= 182).sum(axis=1).mean():.1f} of 6"
+        harm = f"Dealers of {'uneven' if spread else 'even'} sizes"
+        yield [
+            harm,
+            "Estimated" if is_estimated else "Known",
+            len(days),
+            median(days, horizon),
+            named,
+        ]
+
+
+def false_alarms(scale: float) -> Iterator[list[object]]:
+    for name, has_change, is_estimated in (
+        ("Steady", False, False),
+        ("Steady, groups estimated", False, True),
+        ("A change in the whole book", True, False),
+    ):
+        table = lenders.book_table(is_estimated)
+        books = [lenders.steady(seed, 150, 100, has_change) for seed in seeds(2 * scale)]
+        found, years = pd.concat(findings(rows, table) for rows in books), 2 * len(books)
+        whole = "" if has_change else f"{len(found) / years:.2f}"
+        yield [name, years, f"{(found['segment'] != '').sum() / years:.2f}", whole]
+
+
+def real_file(file: DatedFile, scale: float) -> list[object]:
+    """Data checks are left out, since the files' feeds have real faults."""
+    column = REAL_SEGMENTS[file.name]
+    wanted = ["date", file.decision, file.attribute, column]
+    rows = pd.read_csv(DATA / "dated" / file.file, usecols=wanted, dtype=str).dropna()
+    rows = rows[rows["date"] <= file.last_day].sort_values("date", kind="stable")
+    rows = rows.assign(favoured=rows[file.decision] == file.favourable, noise=range(len(rows)))
+    table = {
+        "name": "benchmark",
+        "source": {"path": "snapshots/*.parquet"},
+        "columns": {"date": "date", "features": ["noise"], "segments": [column]},
+        "decision": {"column": "favoured", "approved": [True], "denied": [False]},
+        "sensitive": {file.attribute: {"reference": file.reference}},
+    }
+
+    def permuted(seed: int) -> pd.DataFrame:
+        order = np.lexsort(
+            (np.random.default_rng(seed).random(len(rows)), rows["date"].factorize()[0])
+        )
+        dealt = rows.assign(**{file.attribute: rows[file.attribute].to_numpy()[order]})
+        return findings(dealt, table).query("kind != 'data'")
+
+    histories = seeds(scale * min(4, 200_000 / len(rows)))
+    false, years = pd.concat(map(permuted, histories)), len(histories) * file.real.years
+    rates = (f"{count / years:.2f}" for count in ((false["segment"] != "").sum(), len(false)))
+    real = findings(rows, table).query("segment != ''")
+    named = f"{len(real)}, in {real['segment'].nunique()} of {rows[column].nunique()} segments"
+    return [file.name, f"{years:.0f}", *rates, named]
+
+
+def night_cost() -> list[str]:
+    """Whole nightly runs, two with the scan and two without. Six of 100 dealers are unfair."""
+    rows = lenders.marking_dealers(FIRST_SEED, 274, 0, dealers=100)
+    nights = rows["decided_at"].unique()[-4:]
+    with tempfile.TemporaryDirectory() as folder:
+        monitor = lenders.loaded(
+            Path(folder), rows[rows["decided_at"] < nights[0]], lenders.book_table()
+        )
+        monitor.run()
+        times = []
+        for at, night in enumerate(nights):
+            rows[rows["decided_at"] == night].to_parquet(Path(folder, "snapshots", f"{at}.parquet"))
+            if at < len(nights) / 2:
+                times.append(seconds(monitor.run))
+                continue
+            with patch("fftree.steps.measure.scan_segments", return_value={}):
+                times.append(seconds(monitor.run))
+    with_scan, without = np.reshape(times, (2, -1)).min(axis=1)
+    return [f"{with_scan:.1f} s", f"{without:.1f} s", f"{with_scan / without:.2f}×"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scale", type=float, nargs="?", default=1)
+    parser.add_argument("--only", choices=["delays", "alarms", "real", "cost"])
+    options = parser.parse_args()
+    rates = ["Years", "False alarms a year: in segments", "In all"]
+    tables = {
+        "delays": (
+            ["Harm", "Groups", "Lenders", "Median days", "Named in six months"],
+            lambda: delays(options.scale),
+        ),
+        "alarms": (["Simulated lender", *rates], lambda: false_alarms(options.scale)),
+        "real": (
+            ["Permuted file", *rates, "Findings in segments, unpermuted"],
+            lambda: (real_file(file, options.scale) for file in FILES),
+        ),
+        "cost": (["One more night", "Without segment findings", "Ratio"], lambda: [night_cost()]),
+    }
+    for name, (header, rows) in tables.items():
+        if options.only in (None, name):
+            print_table(header, rows())
+            print()
+
+
+if __name__ == "__main__":
+    main()
