@@ -25,13 +25,7 @@ from fftree.rows import Rows
 from fftree.stats.arrays import Flags, Floats, Indices, ignore_fp_errors
 from fftree.stats.binning import BinnedTable
 from fftree.stats.change_points import change_point
-from fftree.stats.departures import (
-    NO_DEPARTURE,
-    Departure,
-    StandardScores,
-    candidate_slopes,
-    fit_departure,
-)
+from fftree.stats.departures import NO_DEPARTURE, Departure, Response, fit_departure
 from fftree.stats.estimates import MIN_GROUP
 
 # All by judgement; benchmarks/early_warning.py measures their effect.
@@ -167,22 +161,21 @@ class _NewRows:
 
     def _fit_rows(self, since: int, is_used: Flags) -> _Change:
         usual, rows = self.usual, np.flatnonzero(is_used)
-        slopes = list(candidate_slopes(usual.table))
-        decisions = fit_departure(self.table, slopes, usual.decisions(self.table, self.rows), rows)
-        if self._scores is None:
-            return _Change(since, decisions, NO_DEPARTURE)
-        scores = fit_departure(self.table, slopes, self._scores, rows)
-        return _Change(since, decisions, scores)
+        fits = [
+            fit_departure(self.table, response, rows, usual.table, past)
+            for response, past in zip(self._responses, usual.past_responses, strict=True)
+        ]
+        return _Change(since, fits[0], fits[1] if usual.scoring else NO_DEPARTURE)
 
     @cached_property
-    def _scores(self) -> StandardScores | None:
-        return self.usual.scores(self.table, self.rows)
+    def _responses(self) -> list[Response]:
+        return self.usual.responses(self.table, self.rows)
 
     def _gains(self, change: _Change) -> Floats:
         """By row, the log-likelihood of the new rules over the old."""
-        values = self.table.values
-        gains = self.usual.decisions(self.table, self.rows).gain(change.decisions.shift(values))
-        return gains + (self._scores.gain(change.scores.shift(values)) if self._scores else 0)
+        pairs = zip(self._responses, (change.decisions, change.scores), strict=False)
+        gains = [response.gain(part.shift(self.table.values)) for response, part in pairs]
+        return np.asarray(np.sum(gains, axis=0))
 
     def end(self, change: _Change, night: int, last: int) -> tuple[int, int] | None:
         """The first later night that shows the old rules to be back, and the change's last day."""

@@ -1,4 +1,4 @@
-"""The lender's score as a function of the other columns: a slope for each, and a step for each bin.
+"""The lender's score as a function of the other columns: slopes, and a step for each bin.
 
 Slopes are fitted by least squares, and steps to what they leave by backfitting. A column's k steps
 are shrunk by James and Stein's factor 1 − k/χ², so one that only follows noise gets none.
@@ -11,7 +11,8 @@ import numpy as np
 
 from fftree.stats.arrays import Floats
 from fftree.stats.binning import BINS, BinnedTable
-from fftree.stats.scorecard import Slope, slopes_of
+from fftree.stats.departures import candidate_slopes
+from fftree.stats.scorecard import Slope
 
 _ROUNDS = 3  # of backfitting: the slopes have taken most of what columns share
 
@@ -38,7 +39,7 @@ def fit_score_model(
 ) -> ScoreModel:
     """Rows without a score are left out, and so are the `skipped` columns, such as its own."""
     is_scored = np.isfinite(scores)
-    slopes = [each for each in slopes_of(table) if each.column not in skipped]
+    slopes = [each for each in candidate_slopes(table) if each.column not in skipped]
     design = np.array([np.ones(table.rows), *(each.values(table.values) for each in slopes)])
     design, scores = design[:, is_scored], scores[is_scored]
     weights = np.linalg.lstsq(design @ design.T, design @ scores, rcond=1e-9)[0]

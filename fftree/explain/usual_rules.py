@@ -83,18 +83,18 @@ class UsualRules:
         rates = np.broadcast_to(self.approval.rate(values), len(values[0]))
         return np.asarray(logit(np.clip(rates, _LEAST_CHANCE, 1 - _LEAST_CHANCE)))
 
-    def decisions(self, table: BinnedTable, rows: Rows) -> Decisions:
-        return Decisions(rows.approved.astype(np.float64), self.logits(table.values))
-
-    def scores(self, table: BinnedTable, rows: Rows) -> StandardScores | None:
+    def responses(self, table: BinnedTable, rows: Rows) -> list[Response]:
+        """The decisions, and then the scores if there is a model of them."""
+        decisions = Decisions(rows.approved.astype(np.float64), self.logits(table.values))
         if self.scoring is None:
-            return None
+            return [decisions]
         residuals = (rows.score - self.scoring.predict(table)) / self.score_error
         residuals = residuals.clip(-_WILDEST, _WILDEST)
-        return StandardScores(residuals, np.zeros(len(rows)), self.score_column)
+        return [decisions, StandardScores(residuals, np.zeros(len(rows)), self.score_column)]
 
-    def responses(self, table: BinnedTable, rows: Rows) -> list[Response]:
-        return list(filter(None, (self.decisions(table, rows), self.scores(table, rows))))
+    @cached_property
+    def past_responses(self) -> list[Response]:
+        return self.responses(self.table, self.baseline)
 
     def new_versions(self, rows: Rows) -> dict[str, Flags]:
         """The rows of each version of the model that the baseline hardly has."""
@@ -127,9 +127,7 @@ def first_departure(
     days, past_days = ((each - each.min()).astype(np.intp) for each in (dates, baseline.day))
     streams = [np.True_, *usual.new_versions(recent).values()]
     heights = []
-    for response, past in zip(
-        usual.responses(table, recent), usual.responses(usual.table, baseline), strict=True
-    ):
+    for response, past in zip(usual.responses(table, recent), usual.past_responses, strict=True):
         tests = _INDEPENDENT * count_sets(usual.table) * len(response.shifts)
         # A real lender strays from any model more than chance would. The bar rises by the factor
         # that the CUSUMs' height in a usual four weeks of the baseline shows.

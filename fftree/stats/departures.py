@@ -29,6 +29,7 @@ from fftree.stats.scorecard import Slope, Term, slopes_of, term_values
 _MOST_TERMS = 3
 _SHORTLIST = 3  # of cuts, and of slopes, that are fitted in full in each round
 _MARGIN = 3.0  # log-likelihood that a term must gain beyond the price of the search for it
+_CONFIRMED = 10.0  # log-likelihood that a departure must keep against the baseline's rows
 _RIDGE = 1 / 5**2  # lets a rule without exceptions reach a chance of about 1 in 100
 
 
@@ -165,10 +166,7 @@ NO_DEPARTURE = Departure([], Fit(np.empty(0), np.empty((0, 0))))
 
 
 def fit_departure(
-    table: BinnedTable,
-    slopes: Sequence[Slope],
-    response: Response,
-    rows: Indices,
+    table: BinnedTable, response: Response, rows: Indices, baseline: BinnedTable, past: Response
 ) -> Departure:
     """Forward selection on some `rows`. Groups compete too, lest a stand-in take their blame."""
     response, values = response.take(rows), [each[rows] for each in table.values]
@@ -177,14 +175,14 @@ def fit_departure(
         for at, each in enumerate(table.columns)
         if at != response.own_column
     }
-    slopes = [each for each in slopes if each.column != response.own_column]
+    slopes = [each for each in candidate_slopes(baseline) if each.column != response.own_column]
     best, gained = NO_DEPARTURE, 0.0
     for _ in range(_MOST_TERMS):
         left, tried = response.moved(best.shift(values)), []
         for new, price in _proposals(columns, values, slopes, left):
             terms = list(dict.fromkeys([*best.terms, *new]))
             if len(terms) > len(best.terms):
-                design = np.array([term_values(term, values) for term in terms], np.float64)
+                design = _design(terms, values)
                 departure = Departure(terms, response.fit(design))
                 gain = float(response.gain(departure.fit.coefficients @ design).sum())
                 tried.append((gain - price, gain, departure))
@@ -192,7 +190,32 @@ def fit_departure(
         if merit < gained + _MARGIN:
             break
         best, gained = departure, gain
-    return best
+    return _beyond_baseline(best, (values, response), (baseline.values, past))
+
+
+def _beyond_baseline(
+    departure: Departure,
+    new: tuple[Sequence[Floats], Response],
+    old: tuple[Sequence[Floats], Response],
+) -> Departure:
+    """Less what the same terms find in the model's own rows, which is its misfit and no change.
+
+    Each side is its values and its response. The evidence is scaled as in a two-sample test.
+    """
+    if not departure.terms:
+        return departure
+    (values, response), (old_values, old_response) = new, old
+    misfit = old_response.fit(_design(departure.terms, old_values))
+    design, net = _design(departure.terms, values), departure.fit.coefficients - misfit.coefficients
+    gain = response.moved(misfit.coefficients @ design).gain(net @ design).sum()
+    rows, old_rows = (np.isfinite(each.seen).sum() for each in (response, old_response))
+    if gain * old_rows / (old_rows + rows) < _CONFIRMED:
+        return NO_DEPARTURE
+    return Departure(departure.terms, Fit(net, departure.fit.covariance + misfit.covariance))
+
+
+def _design(terms: Sequence[Term], values: Sequence[Floats]) -> Floats:
+    return np.array([term_values(term, values) for term in terms], np.float64)
 
 
 def _proposals(
