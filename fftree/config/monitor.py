@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from fftree.config.book import PRICE, Adjustment, Measure, Model
+from fftree.config.codes import column_key
 from fftree.config.data import Code, Columns, Decision, Outcome, Sensitive, Source
 from fftree.config.drift import DriftSettings
 from fftree.config.operations import Notify, Schedule
@@ -53,15 +54,16 @@ class MonitorConfig(Section):
         if self.columns.price:
             own = declared.pop(PRICE, Measure())
             declared = {PRICE: own.model_copy(update={"column": self.columns.price}), **declared}
-        return {
-            name: each.model_copy(
-                update={
-                    "column": None if each.days_from else each.column or name,
-                    "controls": self.columns.controls if each.controls is None else each.controls,
-                }
-            )
-            for name, each in declared.items()
-        }
+
+        def filled(name: str, measure: Measure) -> Measure:
+            column, controls = measure.column or name, measure.controls
+            if controls is None:  # A product may be a control of the decision, but not of itself.
+                shared = self.columns.controls
+                controls = tuple(each for each in shared if column_key(each) != column_key(column))
+            update = {"column": None if measure.days_from else column, "controls": controls}
+            return measure.model_copy(update=update)
+
+        return {name: filled(name, measure) for name, measure in declared.items()}
 
     @property
     def all_controls(self) -> tuple[str, ...]:

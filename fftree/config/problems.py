@@ -23,7 +23,6 @@ _EXPECTED = {
     "string_type": "text in quotes",
     "path_type": "a path in quotes",
 }
-_MEASURED = "what is compared by"
 _CODE_TYPES = {"bool", "int", "float", "str"}
 
 
@@ -157,10 +156,6 @@ def _barred(columns: Columns, parts: Mapping[str, Any]) -> dict[str, str]:
     roles: list[tuple[str | None, str]] = [
         (each, "a reason for denial") for each in columns.reasons
     ]
-    for name, measure in parts.get("measures", {}).items():
-        if name != PRICE and not measure.days_from:
-            roles.append((measure.column or name, f"{_MEASURED} measures.{name}"))
-    roles.append((columns.price, f"{_MEASURED} columns.price"))
     roles.append((parts.get("model", Model()).recommendation, "the model's recommendation"))
     for name, attribute in parts.get("sensitive", {}).items():
         own = [] if attribute.intersection else [attribute.column or name]
@@ -218,13 +213,11 @@ def _measure_conflicts(
         keys = [column_key(control) for control in measure.controls or ()]
         for position, control in enumerate(measure.controls or ()):
             role = barred.get(keys[position])
-            # One measure may be held equal in another, as the amount lent is in a fee.
-            is_other = (
-                role and role.startswith(_MEASURED) and keys[position] != column_key(column or "")
-            )
+            if keys[position] == column_key(column or ""):
+                role = "the measure itself"
             if keys[position] in keys[:position]:
                 yield f"measures.{name}.controls: {control!r} is listed twice. Remove one."
-            elif role and not is_other:
+            elif role:
                 yield f"measures.{name}.controls: {control!r} is {role}. Remove it here."
 
 

@@ -66,9 +66,11 @@ def test_all_problems_are_told_at_once(tmp_path):
         ({"model": {"days_from": "a"}}, "belongs under [measures.NAME]"),
         ({"model": {"recommendation": "income", "approve": [1]}}, "the model's recommendation"),
         ({"columns": {"reasons": ["income"]}}, "'income' is a reason for denial"),
-        ({"measures": {"income": {}}}, "compared by measures.income"),
         ({"measures": {"fee": {"controls": ["race"]}}}, "measures.fee.controls: 'race' is the"),
-        ({"measures": {"fee": {"controls": ["fee"]}}}, "measures.fee.controls: 'fee' is what"),
+        (
+            {"measures": {"fee": {"controls": ["fee"]}}},
+            "measures.fee.controls: 'fee' is the measure",
+        ),
         ({"measures": {"price": {"column": "apr"}}}, "only adds a unit"),
         ({"measures": {"wait": {"days_from": "a"}}, "columns": {"date": None}}, "Set columns.date"),
         ({"adjustment": {"bands": {"income": [1]}}}, "'income' is not a control"),
@@ -145,3 +147,10 @@ def test_a_mistake_is_told_without_heavy_imports():
 def test_lookback_days_is_still_accepted(tmp_path):
     source = {"path": None, "query": "select 1", "lookback_days": 30}
     assert parse_config(merged(TABLE, {"source": source}), tmp_path).source.query == "select 1"
+
+
+def test_a_measure_may_be_a_feature_and_is_not_its_own_control(tmp_path):
+    columns = {"features": ["score", "product"], "controls": ["score", "product"]}
+    changes = {"columns": columns, "measures": {"steering": {"column": "Product", "yes": ["B"]}}}
+    config = parse_config(merged(TABLE, changes), tmp_path)
+    assert config.all_measures["steering"].controls == ("score",)
