@@ -15,7 +15,6 @@ import pandas as pd
 
 from fftree.config import MonitorConfig, load_config
 from fftree.errors import ConfigError, FFTreeError
-from fftree.findings.acknowledgement import DISPOSITIONS
 from fftree.periods import Span, period_of
 from fftree.report.atomic import write_file
 from fftree.report.charts import Row
@@ -93,7 +92,6 @@ def write_summary(
         quarter=quarter,
         books=books,
         now=now.isoformat(),
-        DISPOSITIONS=DISPOSITIONS,
     )
     write_file(page, content)
     return Summary(page, quarter, books, faults)
