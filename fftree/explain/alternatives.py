@@ -225,25 +225,24 @@ def _best_tree(trees: list[_Option]) -> _Option | None:
 
 def _why_none(judge: Judge, options: list[_Option]) -> str:
     if not judge.gaps.any():
-        return "no group is clearly approved less often than its reference"
+        return "in these applications, no group is clearly approved less often than its reference"
     if not judge.explains:
         return "the features say too little about the decisions to build a policy from"
-    if options[0].kind == "today" and options[0].trial.helps and not _has_helped(options[1:]):
+    tried = "no monotone tree" if judge.today is None else "no edit and no monotone tree"
+    if any(option.trial.helps for option in options if option.kind != "today"):
+        return f"{tried} that narrows a gap is sound in every other way: the table says why"
+    who, share = judge.knock_out_share
+    if share > 0.5:
+        return (
+            f"the lender's knock-outs alone give {'all' if share >= 1 else 'most'} of the gap for "
+            f"{who}, and {tried} that keeps those on credit factors narrows a gap by a third"
+        )
+    if options[0].kind == "today" and options[0].trial.helps:
         return (
             "much of the gap lies in what the features leave out, such as other credit data or "
-            "discretion, and no change to the rules on them narrows the rest enough"
+            f"discretion, and {tried} narrows the rest enough"
         )
-    tried = (
-        "monotone tree" if judge.today is None else "edit to today's rules, and no monotone tree"
-    )
-    return (
-        f"no {tried} that keeps the knock-outs, narrows a gap enough while it holds the approval "
-        "rate, stays sound and leaves other groups no worse off"
-    )
-
-
-def _has_helped(options: list[_Option]) -> bool:
-    return any(option.trial.helps for option in options)
+    return f"{tried} narrows a gap by a third while it keeps the knock-outs and the approval rate"
 
 
 def _change(config: MonitorConfig, option: _Option) -> str:

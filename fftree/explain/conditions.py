@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
+from fftree.explain.policy import meets
 from fftree.privacy import SMALL_CELL
 from fftree.stats.binning import BinnedTable
 from fftree.stats.cuts import Box, Cut
@@ -12,6 +13,7 @@ from fftree.tree import Condition
 from fftree.wording import feature_name, listing, value_range
 
 _MOST_LISTED = 6
+_NEARLY_ALL = 0.9
 _ONE_OF_A_UNIT = re.compile(r"( 1 (?:year|month|week|day))s\b")
 
 
@@ -40,8 +42,10 @@ class ConditionWords:
             words = _ONE_OF_A_UNIT.sub(r"\1", self._phrases[name].replace("{}", value))
         else:
             words = f"{spoken} {value}"
-        covers_missing = condition.missing and self._features[name].hasnans
-        return f"{words} (or not reported)" if covers_missing else words
+        missing = self._features[name].isna().sum() if condition.missing else 0
+        if missing and missing >= _NEARLY_ALL * meets(condition, self._features).sum():
+            return f"{spoken} not reported (or, rarely, {value})"
+        return f"{words} (or not reported)" if missing else words
 
     def _categories(self, condition: Condition) -> str:
         values = self._features[condition.feature]

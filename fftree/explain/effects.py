@@ -47,7 +47,7 @@ def group_effects(
         figures[f"{prefix}rate"] = rate
         figures[f"{prefix}gap"] = rate - rate[base]
         figures[f"{prefix}ratio"] = divide(rate, rate[base])
-    n = divide(1, members.mean_weights.power(2).sum(axis=1))  # Kish's effective rows
+    n = members.effective_rows
     counts = Counts(rate * n, n, (rate * n)[base], n[base])
     change, error = gap_changes(members, lender, new)
     ends = (*Difference(counts).interval(), change - Z_95 * error, change + Z_95 * error)

@@ -32,7 +32,7 @@ from fftree.tree import FFTreeClassifier, ImpossibleLimitError
 POLICY = TypeAdapter(Policy)
 # By judgement, on the simulator and on random splits of Rhode Island's 2023 decisions.
 CLEAR_Z = 2.5
-_CULPRIT_SHARE = 1 / 3  # of a gap: with that much in a knock-out, no tree after it could halve it
+_CULPRIT_SHARE = 1 / 3  # of a gap: with that much in a knock-out, no tree after it could make it up
 _ROWS_FOR_EARLIER_RULES = 5000  # enough for a knock-out that covers one applicant in 300
 _LIMITED_AS_A_WHOLE = (
     "demographic_parity",
@@ -60,7 +60,9 @@ def clear_gaps(config: MonitorConfig, applicants: Applicants) -> Floats:
 def limited_groups(config: MonitorConfig, applicants: Applicants) -> list[str]:
     """Those with enough training rows to set a limit for."""
     members = applicants.members.where(applicants.tenth < FIRST_VALIDATION_TENTH)
-    return [members.groups[at].name for at in members.compared(config.surrogate.min_group_total)]
+    rows = np.minimum(members.effective_rows, members.effective_rows[members.references])
+    is_enough = rows.round(6) >= config.surrogate.min_group_total
+    return [members.groups[at].name for at in members.compared(1) if is_enough[at]]
 
 
 @dataclass(frozen=True)
@@ -107,22 +109,19 @@ class TreeTask:
         """Without `max_gap`, the tree is under no limit but its directions and approval rate."""
         settings, train = self.config.surrogate, self.train
         limited = [group for group in train.members.groups if group.name in self.limited]
-        references = {
-            group.attribute: group.reference
-            for group in limited
-            if group.reference in train.labels[group.attribute].array
-        }
+        references = {group.attribute: group.reference for group in limited}
         deltas: dict[str, float | None] = dict.fromkeys(
             settings.criteria, None if max_gap is None else settings.delta
         )
         if not set(deltas) & set(_LIMITED_AS_A_WHOLE):
             deltas["demographic_parity"] = None
-        features = train.features.drop(columns=list(without))
+        features = train.features.drop(columns=list(without)).reset_index(drop=True)
         directions = self.base.policy.directions
         tree = FFTreeClassifier(
             criteria=list(deltas),
             delta=deltas,
             max_gap={name: max_gap if name in _LIMITED_AS_A_WHOLE else None for name in deltas},
+            monotonic_cst={name: directions[name] for name in features if name in directions},
             max_depth=settings.max_depth,
             min_samples_leaf=max(SMALLEST_LEAF, len(train) // 200),
             reference=references,
@@ -134,7 +133,7 @@ class TreeTask:
             n_jobs=1,
         )
         try:
-            tree.fit(features, train.target, sensitive_features=train.labels[list(references)])
+            tree.fit(features, train.target, sensitive_features=train.members.columns(references))
         except ImpossibleLimitError:
             raise NoTreeError(
                 "No tree was found that approves as many applicants as the lender within the "

@@ -17,8 +17,7 @@ from fftree.stats.arrays import Flags, Floats
 from fftree.wording import applicants
 
 # By judgement, on simulated lenders and on public HMDA files.
-# The share of a gap that must go: more is asked of a new tree than of an edit.
-_EDIT_NARROWS, _TREE_NARROWS = 1 / 3, 1 / 2
+_NARROWS, _NARROWS_ITSELF = 1 / 3, 1 / 5  # of a gap: the lender's, and that of today's rules
 _TREE_KEEPS = 2 / 3  # of the agreement beyond chance that today's rules have
 # Cohen's kappa of today's rules: to be worth editing, and to be taken for the whole policy.
 _KAPPA_TO_EDIT, _KAPPA_TO_FOLLOW = 0.4, 0.7
@@ -49,17 +48,26 @@ class Judge:
         """Whether the features say enough of the decisions to build a policy from."""
         return self.today is None or self._todays_kappa >= _KAPPA_TO_EDIT
 
+    @cached_property
+    def knock_out_share(self) -> tuple[str, float]:
+        """Who has the widest gap, and the share of it that today's knock-outs alone would give."""
+        members, at = self.seen.members, self._widest
+        passes = (self.today or Policy()).passes(self.seen.features)
+        return applicants(*members.groups[at][:2]), float(
+            members.gaps(passes)[0][at] / self.gaps[at]
+        )
+
     def trial(self, policy: Policy) -> Trial:
         seen, is_tree = self.seen, policy.tree is not None
         approves, gaps, members = policy.approves(seen.features), self.gaps, seen.members
         change, error = self._changes(seen.approved, approves, is_tree)
-        share = _TREE_NARROWS if is_tree else _EDIT_NARROWS
-        is_helped = (gaps < 0) & self._narrows(gaps, change, error, share)
+        is_helped = (gaps < 0) & self._narrows(gaps, change, error, _NARROWS)
         is_own_doing = is_helped
         if self.today and policy != self.today:
             # Any fixed rule sheds the part of a gap that lies in what the features leave out.
             own = self._changes(self._todays, approves, is_tree)
-            is_own_doing = is_helped & self._narrows(members.gaps(self._todays)[0], *own, share)
+            todays_gaps = members.gaps(self._todays)[0]
+            is_own_doing = is_helped & self._narrows(todays_gaps, *own, _NARROWS_ITSELF)
         before = self._lenders_gaps
         slack = self.config.surrogate.max_gap + CLEAR_Z * error
         is_harmed = before + change + slack < np.minimum(before, 0)
@@ -68,8 +76,8 @@ class Judge:
         rate_room = RATE_ROOM + 2 * moved.std() / math.sqrt(len(moved))
         checks = {
             "The features say too little about the decisions": self.explains,
-            "It does not halve the widest gap": not is_tree or is_helped[self._widest],
             "It narrows no clear gap by a third": is_helped.any(),
+            "It leaves most of the widest gap": not is_tree or is_helped[self._widest],
             "Today's rules, followed as closely, give much the same gaps": is_own_doing.any(),
             "It does not keep the approval rate": abs(moved.mean()) <= rate_room,
         }
@@ -126,9 +134,9 @@ class Judge:
 
     @cached_property
     def _widest(self) -> int:
-        """The place of the group with the widest clear gap, of those that a tree is limited for."""
-        is_limited = [group.name in self.limited for group in self.seen.members.groups]
-        return int(np.where(is_limited, self.gaps, 1).argmin())
+        """The place of the widest clear gap; of a group that a tree is limited for, if one is."""
+        is_limited = np.array([group.name in self.limited for group in self.seen.members.groups])
+        return int((self.gaps - (is_limited & (self.gaps < 0))).argmin())
 
     @cached_property
     def _todays(self) -> Flags:

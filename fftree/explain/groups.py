@@ -1,6 +1,6 @@
 """Every attribute's groups side by side, and how rows are shared out for training."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -15,7 +15,7 @@ from fftree.config.data import UNKNOWN
 from fftree.rows import Rows
 from fftree.stats.arrays import Flags, Floats, Indices, divide
 from fftree.stats.estimates import MIN_GROUP, Counts, Difference
-from fftree.stats.membership import Membership
+from fftree.stats.membership import ByLabel, Membership
 
 
 class Group(NamedTuple):
@@ -63,6 +63,11 @@ class GroupWeights:
         return np.asarray(self.weights.sum(axis=1))
 
     @cached_property
+    def effective_rows(self) -> Floats:
+        """Kish's: fewer than `people` where groups are probabilities."""
+        return divide(1, self.mean_weights.power(2).sum(axis=1))
+
+    @cached_property
     def references(self) -> Indices:
         """For each group, the place of its reference."""
         places = {group: place for place, group in enumerate(self.groups)}
@@ -83,6 +88,16 @@ class GroupWeights:
             self, attributes={key: one.take(rows) for key, one in self.attributes.items()}
         )
 
+    def columns(self, attributes: Iterable[str]) -> dict[str, Any]:
+        """As the estimators take them: labels, or a probability for each group."""
+
+        def column(each: Membership) -> Any:
+            if isinstance(each, ByLabel):
+                return pd.Series(pd.Categorical.from_codes(each.codes, pd.Index(each.groups)))
+            return pd.DataFrame({group: each.of(at) for at, group in enumerate(each.groups)})
+
+        return {name: column(self.attributes[name]) for name in attributes}
+
     def weight(self, place: int) -> Floats:
         attribute, label, _ = self.groups[place]
         membership = self.attributes[attribute]
@@ -99,7 +114,7 @@ class GroupWeights:
     def gaps(self, approves: Flags) -> tuple[Floats, Floats]:
         """Each group's approval rate minus its reference's, and the standard error of that."""
         rates, base = np.clip(self.means(approves), 0, 1), self.references
-        n = divide(1, self.mean_weights.power(2).sum(axis=1))  # Kish's effective rows
+        n = self.effective_rows
         gap = Difference(Counts(rates * n, n, (rates * n)[base], n[base]))
         return rates - rates[base], np.sqrt(gap.variance())
 

@@ -41,7 +41,6 @@ class Applicants:
     """Rows with their groups, and what a tree should predict for them."""
 
     features: pd.DataFrame
-    labels: pd.DataFrame  # a group per attribute; where there are probabilities, a drawn one
     members: GroupWeights
     tenth: NDArray[np.uint64]
     approved: Flags
@@ -51,14 +50,8 @@ class Applicants:
     @classmethod
     def of(cls, rows: Rows, references: Mapping[str, str]) -> Self:
         members, approved = GroupWeights.of(rows, references), rows.approved
-        uniform = (rows.key >> np.uint64(20) & np.uint64(0xFFFF)) / 0x10000
-        labels = {
-            name: pd.Categorical.from_codes(each.drawn(uniform), pd.Index(each.groups))
-            for name, each in members.attributes.items()
-        }
         outcome = rows.outcome if "outcome" in rows.frame else np.full(len(rows), np.nan)
-        tables = rows.features, pd.DataFrame(labels), members
-        return cls(*tables, tenth(rows), approved, outcome, approved)
+        return cls(rows.features, members, tenth(rows), approved, outcome, approved)
 
     def __len__(self) -> int:
         return len(self.target)
@@ -72,7 +65,7 @@ class Applicants:
 
     def where(self, is_in: Flags) -> Self:
         at = np.flatnonzero(is_in)
-        tables = self.features.take(at), self.labels.take(at), self.members.where(is_in)
+        tables = self.features.take(at), self.members.where(is_in)
         flags = self.approved[at], self.outcome[at], self.target[at]
         return type(self)(*tables, self.tenth[at], *flags)
 

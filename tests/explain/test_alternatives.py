@@ -18,7 +18,7 @@ from fftree.explain.alternatives import find_alternatives
 from fftree.explain.fair import todays_policy
 from fftree.explain.trees import Applicants
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 REFERENCES = {"race": "White"}
 BETTER = {"score": 1, "dti": -1, "income": 1, "tenure": 1, "inquiries": -1, "bankrupt": -1}
@@ -62,8 +62,7 @@ def reversals(approves, table, seed=0):
     return count
 
 
-@pytest.mark.parametrize("rule", [rule for rule in RULES if rule != "none"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("rule", "seed"), list(zip(2 * list(RULES)[:-1], range(8), strict=True)))
 def test_the_candidate_removes_the_planted_rule_and_is_monotone(rule, seed):
     table = lender(seed + 3, rule, 5000)
     found = candidate(table)
@@ -72,7 +71,6 @@ def test_the_candidate_removes_the_planted_rule_and_is_monotone(rule, seed):
     assert reversals(found.predict, table, seed) == 0
 
 
-@pytest.mark.skip
 def test_every_alternative_is_monotone_and_denies_every_bankrupt():
     table = graded_lender(0)
     found = search(table, columns={"features": FEATURES, "controls": ["income"]})

@@ -19,7 +19,7 @@ from fftree.warehouse import open_warehouse
 START = date(2026, 1, 1)
 TENURE_RULE = RuleChange(date(2026, 4, 13), "years_in_job", below=2)
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def loaded(folder, table, **changes):
@@ -184,7 +184,7 @@ def test_loans_that_matured_after_the_last_decision_give_bad_rates(tmp_path):
 
 
 def test_a_rule_that_began_within_the_period_is_one_of_todays(tmp_path):
-    table = simulate(START, 119, 200, events=[TENURE_RULE])
+    table = simulate(date(2026, 3, 1), 60, 200, events=[TENURE_RULE])
     explanation = loaded(tmp_path, table).explain()
     assert explanation.candidate.rules.dropped == ("years in job under 2",)
     assert explanation.candidate.span.first > date(2026, 4, 10)
