@@ -228,21 +228,18 @@ def _why_none(judge: Judge, options: list[_Option]) -> str:
         return "in these applications, no group is clearly approved less often than its reference"
     if not judge.explains:
         return "the features say too little about the decisions to build a policy from"
-    tried = "no monotone tree" if judge.today is None else "no edit and no monotone tree"
-    if any(option.trial.helps for option in options if option.kind != "today"):
-        return f"{tried} that narrows a gap is sound in every other way: the table says why"
+    tried = "no monotone tree" if judge.today is None else "no edit or monotone tree"
+    result = f"{tried} narrows it by a third with rules that could be defended"
     who, share = judge.knock_out_share
     if share > 0.5:
-        return (
-            f"the lender's knock-outs alone give {'all' if share >= 1 else 'most'} of the gap for "
-            f"{who}, and {tried} that keeps those on credit factors narrows a gap by a third"
-        )
+        part = "all" if share >= 1 else "most"
+        return f"the lender's knock-outs alone give {part} of the gap for {who}, and {result}"
     if options[0].kind == "today" and options[0].trial.helps:
         return (
             "much of the gap lies in what the features leave out, such as other credit data or "
-            f"discretion, and {tried} narrows the rest enough"
+            f"discretion, and {result}"
         )
-    return f"{tried} narrows a gap by a third while it keeps the knock-outs and the approval rate"
+    return f"the widest gap is for {who}, and {result}"
 
 
 def _change(config: MonitorConfig, option: _Option) -> str:
