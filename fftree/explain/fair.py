@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from fftree.config import MonitorConfig
 from fftree.config.data import UNKNOWN
-from fftree.explain.edits import Edit, Editor
+from fftree.explain.edits import RATE_ROOM, Edit, Editor
 from fftree.explain.lender_policy import fit_points, infer_directions, infer_policy
 from fftree.explain.policy import Policy
 from fftree.explain.trees import (
@@ -33,7 +33,7 @@ POLICY = TypeAdapter(Policy)
 # By judgement, on the simulator and on random splits of Rhode Island's 2023 decisions.
 CLEAR_Z = 2.5
 _CULPRIT_SHARE = 1 / 3  # of a gap: with that much in a knock-out, no tree after it could make it up
-_ROWS_FOR_EARLIER_RULES = 5000  # enough for a knock-out that covers one applicant in 300
+_ROWS_FOR_EARLIER_RULES = 2500  # enough for a knock-out that covers one applicant in 150
 _LIMITED_AS_A_WHOLE = (
     "demographic_parity",
     "equal_opportunity",
@@ -129,7 +129,7 @@ class TreeTask:
             min_group_total=settings.min_group_total,
             min_group_size=settings.min_group_total,
             approval_rate=float(self.approval_rate),
-            approval_rate_tolerance=max(0.002, 8 / len(train)),
+            approval_rate_tolerance=max(RATE_ROOM / 2, 8 / len(train)),
             n_jobs=1,
         )
         try:
