@@ -103,7 +103,7 @@ def is_removal(found: FairPolicy | None, table: pd.DataFrame, rule: str) -> bool
     return bool(is_alike and is_single and not approves[table["bankrupt"] > 0].any())
 
 
-def main(first_seed: int = 1000, lenders: int = 60) -> None:
+def main(first_seed: int = 1000, lenders: int = 30) -> None:
     def row(rule: str) -> list[str]:
         right: dict[str, list[bool]] = {shape: [] for shape in SHAPES}
         for seed in range(first_seed, first_seed + lenders):

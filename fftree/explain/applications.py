@@ -19,9 +19,7 @@ from fftree.wording import listing
 def decide(config: MonitorConfig, policy: Policy, applications: pd.DataFrame) -> Flags:
     if not isinstance(applications, pd.DataFrame):
         raise TypeError("Pass a pandas DataFrame with a column for each feature.")
-    conditions = list(_conditions(policy))
-    names = {each.feature for each in conditions} | {term.feature for term in policy.scorecard}
-    names |= set(policy.tree.feature_names_in_ if policy.tree else ())
+    conditions, names = list(_conditions(policy)), policy.features
     given = {column_key(str(name)): column for name, column in applications.items()}
     if lacking := sorted(name for name in names if column_key(name) not in given):
         raise DataError(f"The applications have no column {listing(map(repr, lacking), 'or')}.")

@@ -50,11 +50,13 @@ def movement(row: Row) -> str:
 
 def worst_off(rows: list[Row], told: list[Row]) -> str:
     """The widest gap against any group, where `told` are those that the sentence has named."""
-    if not rows or rows[0].shown >= 0:
+    if not rows or min(row.gap for row in rows) >= 0:
         return "no group is left behind its reference"
-    worst = rows[0]
-    if worst in told:
-        return f"no group is left further behind{'' if len(told) == 1 else f' than {who(worst)}'}"
+    # Groups have different digits, so the page's worst and the true worst may differ.
+    untold = [row for row in (rows[0], min(rows, key=lambda row: row.gap)) if row not in told]
+    if not untold:
+        return "no other group is left further behind"
+    worst = untold[0]
     before, after = (_position(gap, worst.decimals) for gap in (worst.lender_gap, worst.gap))
     # The worst of several small groups is far behind by chance alone.
     is_chance = -worst.gap < critical_z(rows) * (worst.high - worst.gap) / Z_95

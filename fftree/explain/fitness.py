@@ -101,9 +101,10 @@ class Judge:
         if self.today is None:
             checks["It does not tell good loans from bad"] = risk.get("auc_low", 0) > 0.5
         elif policy.tree:
-            checks["It strays too far from the lender's decisions"] = (
-                kappa >= _TREE_KEEPS * self._todays_kappa
-            )
+            # To drop a knock-out is to stray on purpose.
+            has_dropped = len(policy.knock_outs) < len(self.today.knock_outs)
+            least = _TREE_KEEPS * (_KAPPA_TO_EDIT if has_dropped else self._todays_kappa)
+            checks["It strays too far from the lender's decisions"] = kappa >= least
         elif policy == self.today:
             checks["Much of the decisions lies outside these rules"] = kappa >= _KAPPA_TO_FOLLOW
         return checks

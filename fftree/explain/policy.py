@@ -135,6 +135,14 @@ class Policy:
         return FFTreeClassifier.from_json(self.tree_json) if self.tree_json else None
 
     @property
+    def features(self) -> set[str]:
+        """Those that it needs."""
+        names = {term.feature for term in self.scorecard}.union(
+            *(r.features for r in self.knock_outs)
+        )
+        return names | set(self.tree.feature_names_in_ if self.tree else ())
+
+    @property
     def n_rules(self) -> int:
         leaves = self.tree.get_n_leaves() if self.tree else 0
         return len(self.knock_outs) + len(self.scorecard) + leaves

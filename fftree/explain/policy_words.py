@@ -33,5 +33,9 @@ def policy_words(
         dropped=tuple(words.rule(rule.conditions) for rule in dropped),
         scorecard=tuple((term(each), each.points) for each in policy.scorecard if has_cutoff),
         least_points=value_range(policy.least_points, None).replace("-", "−"),
-        directions={feature_name(name): each for name, each in policy.directions.items()},
+        directions={
+            feature_name(name): each
+            for name, each in policy.directions.items()
+            if name in policy.features
+        },
     )

@@ -12,14 +12,12 @@ from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from fftree.config import MonitorConfig
 from fftree.report import atomic
 from fftree.report.render import render
-from fftree.scope import RunKind
-
-ReportKind = RunKind | Literal["comparison"]
+from fftree.results.publication import ReportKind
 
 LATEST = "latest"
 INDEX = "index.html"

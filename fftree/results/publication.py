@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from fftree.results.failure import FailedStep
 from fftree.scope import RunKind
+
+ReportKind = RunKind | Literal["comparison"]
 
 
 @dataclass(frozen=True)
 class Publication:
     """One published report."""
 
-    kind: RunKind
+    kind: ReportKind
     folder: Path  # reports/NAME, the report's own folder: index.html, the tables, manifest.json
     page: Path  # the page to open: reports/latest/index.html if `is_latest`, else in `folder`
     manifest: Path  # manifest.json in `folder`, from which the run can be reproduced

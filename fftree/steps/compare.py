@@ -20,6 +20,12 @@ from fftree.steps.publish import copy_site, writing_to
 from fftree.wording import span_name
 
 MOST_ROWS = 500_000  # a gap's change is then known to a few tenths of a point
+_LABELS = {  # by whether a gap narrows, and whether one widens
+    (True, True): "Narrows one gap, widens another",
+    (True, False): "Narrows a gap",
+    (False, True): "Widens a gap",
+    (False, False): "No clear change",
+}
 
 
 def compare(
@@ -75,7 +81,6 @@ def _entry(context: RunContext, site: Site, trial: ChallengerTrial) -> IndexEntr
     as_of, now = trial.span.last.isoformat(), datetime.now(UTC)
     is_dated = context.config.columns.date is not None
     days = span_name(trial.span, context.history.has_days, is_dated)
-    label = "Narrows a gap" if trial.narrows else "No clear change"
     return IndexEntry(
         name=site.free_name("comparison", as_of, now),
         kind="comparison",
@@ -85,7 +90,7 @@ def _entry(context: RunContext, site: Site, trial: ChallengerTrial) -> IndexEntr
         scope=f"{trial.challenger} against the decisions of {days}",
         # Never a pass: a gap that narrows may still be wide.
         status="watch" if trial.widens else "too_few",
-        label="Widens a gap" if trial.widens else label,
+        label=_LABELS[trial.narrows, trial.widens],
         headline=trial.summary,
         open_findings=[],
     )

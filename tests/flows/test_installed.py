@@ -147,7 +147,7 @@ def test_prefect_yaml_deploys_and_runs_from_the_wheel(outside, demo, home):
         for command in setup:
             done = run(*command, env=env, cwd=folder)
             assert done.returncode == 0, done.stdout + done.stderr
-        assert "fftree-audit/audit" in done.stdout
+        assert "fftree-audit/audit" in done.stdout and "fftree-compare/compare" in done.stdout
         shutil.rmtree(folder)
         with running(*worker, env=env, log=outside / "worker.log", cwd=outside):
             watch = ["fftree-nightly/nightly", "--watch", "--watch-interval", 1]
