@@ -5,6 +5,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import chi2_contingency
 from support import measure_audit
 
 
@@ -100,3 +101,47 @@ def test_a_closed_gap_that_the_year_still_shows_is_named(loaded, daily):
     assert "review" in set(result.trailing["status"])
     assert result.verdict.label == "No open finding"
     assert result.verdict.headline.startswith("A gap for applicants with race b has closed")
+
+
+def test_groups_are_named_worst_first(loaded, decisions):
+    alike = dict.fromkeys("bcdef", (43, 17))
+    verdict = loaded(decisions(a=(700, 300), **alike, z=(75, 45))).measure().verdict
+    assert verdict.reasons[0].startswith(
+        "The data cannot rule out a gap for applicants with race z"
+    )
+
+
+def test_a_file_without_dates_is_not_dated_by_the_day_of_the_run(loaded, decisions):
+    frame = decisions(a=(700, 300), b=(400, 600)).drop(columns="day")
+    result = loaded(frame, columns={"date": None}).measure()
+    assert result.findings["summary"].item().startswith("Applicants with race b were approved")
+    assert [reason[:28] for reason in result.verdict.reasons] == ["The decisions have no dates."]
+    assert not result.is_partial
+
+
+def test_an_audit_covers_no_years_before_the_data(loaded, decisions):
+    monitor = loaded(decisions("2025-03-31", a=(700, 300), b=(400, 600)))
+    result = measure_audit(monitor, date(2019, 1, 1))
+    assert result.overall_span == (date(2025, 3, 31), date(2025, 3, 31))
+    assert result.findings["since_basis"].tolist() == ["window"]
+
+
+def test_a_resolved_gap_is_told_with_all_of_its_years(loaded, decisions):
+    years = {2014: 1.0, 2015: 1.0, 2016: 1.0, 2017: 0.0}
+    frame = pd.concat(
+        decisions(year, a=(1400, 600), b=(700, 300)).assign(gap=gap) for year, gap in years.items()
+    )
+    noise = np.random.default_rng(0).normal(size=len(frame))
+    frame["apr"] = 5 + frame["gap"] * (frame["race"] == "b") + noise
+    findings = loaded(frame, period="year", columns={"price": "apr"}).measure().findings
+    (finding,) = findings.itertuples()
+    assert (finding.state, finding.first_seen[:4]) == ("resolved", "2014")
+    assert finding.summary.endswith("The gap shows from 2014 to 2016.")
+    assert (finding.mean, finding.reference_mean) == pytest.approx((6, 5), abs=0.15)
+
+
+def test_a_findings_p_value_is_that_of_its_own_counts(loaded, decisions):
+    (finding,) = loaded(decisions(a=(700, 300), b=(100, 100))).measure().findings.itertuples()
+    counts = [[700, 300], [100, 100]]
+    expected = chi2_contingency(counts, correction=False, lambda_="log-likelihood").pvalue
+    assert finding.p_value == pytest.approx(expected, rel=1e-3)

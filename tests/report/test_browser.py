@@ -1,5 +1,6 @@
 """The pages in headless Chromium."""
 
+import re
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -119,3 +120,51 @@ def test_print_unfolds_what_an_examiner_needs(browser, demo, tmp_path):
         assert folded in text
     assert "Page 1 of" in text
     assert "All reports" not in text
+
+
+def test_print_keeps_a_findings_row_with_its_group(browser, demo, tmp_path):
+    with opened(browser, demo[1].publication.page) as page:
+        page.evaluate("document.body.replaceChildren(document.querySelector('#groups table'))")
+        for room in range(0, 120, 20):  # so that a page would end at each of the group's lines
+            page.evaluate(f"document.body.style.paddingTop = '{room}px'")
+            page.pdf(path=tmp_path / "grid.pdf", width="210mm", height="75mm")
+            sheets = [sheet.extract_text() for sheet in PdfReader(tmp_path / "grid.pdf").pages]
+            assert len(sheets) > 1
+            assert all(("Black" in sheet) == ("Open finding" in sheet) for sheet in sheets)
+
+
+def test_on_a_phone_rows_keep_their_names_and_marks_keep_apart(browser, demo):
+    names_out_of_sight = """all => all.flatMap(box => {
+        box.scrollLeft = box.scrollWidth
+        const names = box.querySelectorAll('tr:not(.attribute) > th:first-child, .node > :first-child')
+        const edge = box.getBoundingClientRect().left - 1
+        return [...names].filter(name => name.getBoundingClientRect().left < edge)
+    }).map(name => name.textContent)"""
+    marks_that_overlap = """all => all.flatMap(plot => {
+        const boxes = [...plot.querySelectorAll('use, circle')].map(it => it.getBoundingClientRect())
+        return boxes.filter((a, at) => boxes.slice(at + 1).some(b =>
+            a.right > b.left + 1 && b.right > a.left + 1 && a.bottom > b.top && b.bottom > a.top))
+    }).length"""
+    with opened(browser, demo[1].publication.page, viewport=PHONE) as page:
+        page.evaluate(UNFOLD)
+        assert page.eval_on_selector_all(".scroll", names_out_of_sight) == []
+        assert page.eval_on_selector("#groups .scroll", "box => box.scrollLeft") > 100
+        assert page.eval_on_selector_all(".plot", marks_that_overlap) == 0
+
+
+def test_the_dark_theme_is_dark_and_legible_and_prints_light(browser, demo):
+    def lightness(selector, style):
+        colours = page.eval_on_selector_all(
+            selector, f"all => [...new Set(all.map(one => getComputedStyle(one).{style}))]"
+        )
+        return [max(map(int, re.findall(r"\d+", colour)[:3])) for colour in colours]
+
+    with opened(browser, demo[1].publication.page, color_scheme="dark") as page:
+        page.evaluate(UNFOLD)
+        page.evaluate("document.querySelectorAll('tr:nth-child(n+4)').forEach(r => r.remove())")
+        assert lightness("body", "backgroundColor")[0] < 40
+        assert min(lightness("svg text:not(.chosen)", "fill")) > 150
+        only_contrast = {"runOnly": ["color-contrast"], "resultTypes": ["violations"]}
+        assert Axe().run(page, options=only_contrast).response["violations"] == []
+        page.emulate_media(media="print")
+        assert lightness("body", "backgroundColor") == [255]

@@ -1,6 +1,6 @@
 """Where the marks of charts go, and how numbers and dates are spelled."""
 
-from datetime import date
+from datetime import date, timedelta
 from math import nan
 from pathlib import Path
 from types import SimpleNamespace
@@ -80,3 +80,10 @@ def test_figures():
     assert filters.percent(0.6, decimals=1) == "about 60%"
     assert filters.figure({"registry": METRICS}, 0.634, "approval_rate") == "63.4%"
     assert filters.figure({"registry": METRICS}, nan, "denial_ratio") == filters.NONE
+
+
+def test_marks_that_would_overlap_give_way_to_the_newest():
+    days = [date(2026, 1, 1) + timedelta(n) for n in range(100)]
+    rows = [SimpleNamespace(**vars(point(1, 0.6, "review")) | {"period": str(d)}) for d in days]
+    dots = trend(METRICS["adverse_impact_ratio"], rows, Timeline(days, "day"), []).dots
+    assert [dot.x for dot in dots] == [3.5 + 4 * n for n in range(25)]
