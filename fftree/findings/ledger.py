@@ -183,8 +183,14 @@ def _precedence(finding: Finding, references: Mapping[str, str]) -> tuple[object
         CROSS in finding.group,
         bool(finding.segment_column),
         finding.track != DECISIONS.name,
+        _is_within_threshold(finding),
         finding.kind == "level",
         -finding.affected if finding.affected > 0 else 0,
         -finding.first_seen.toordinal(),
         finding.subject,
     )
+
+
+def _is_within_threshold(finding: Finding) -> bool:
+    """A change that has moved towards its threshold, and not reached it."""
+    return (finding.value - finding.baseline_value) * (finding.value - finding.threshold) < 0

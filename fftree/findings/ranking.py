@@ -7,6 +7,8 @@ from fftree.config.data import UNKNOWN
 from fftree.metrics.registry import DECISIONS, Registry
 from fftree.metrics.threshold_test import STATUSES
 
+WITHIN_SEGMENTS = "within_segment_denial_odds_ratio"  # the question of a row of POOLING
+
 
 def questions(registry: Registry, table: pd.DataFrame) -> pd.DataFrame:
     """A row per question asked, the worst first: the disparities, and the reference's means.

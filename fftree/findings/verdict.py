@@ -10,7 +10,7 @@ import pandas as pd
 
 from fftree.findings.acknowledgement import is_justified
 from fftree.findings.finding import Finding
-from fftree.findings.ranking import questions
+from fftree.findings.ranking import WITHIN_SEGMENTS, questions
 from fftree.metrics.decisions import OVERRIDES
 from fftree.metrics.registry import DECISIONS, Registry
 from fftree.periods import Span
@@ -77,12 +77,13 @@ def verdict(given: VerdictInputs) -> Verdict:
     gaps = _open_gaps(findings)
     justified, open_gaps = gaps[is_justified(gaps)], gaps[~is_justified(gaps)]
     # A finding in one segment does not stand for a gap in the whole book.
-    unjustified = partial(_unjustified, given.registry, _of_the_book(justified))
+    unjustified = partial(_not_shown_by, given.registry, _of_the_book(justified))
     book_gaps = _of_the_book(open_gaps)
     in_review = _without(unjustified(rows[rows["status"] == "review"]), book_gaps)
     is_reference = in_review["group"] == in_review["reference"]
     flagged, references = in_review[~is_reference], in_review[is_reference]
-    hidden = given.pooling[given.pooling["is_hidden"].astype(bool)]
+    hidden = given.pooling[given.pooling["is_hidden"].astype(bool)].assign(metric=WITHIN_SEGMENTS)
+    hidden = _not_shown_by(given.registry, _of_the_book(gaps), hidden)
     segments = questions(given.registry, given.segments[given.segments["status"] == "review"])
     in_segments = unjustified(segments[segments["group"] != segments["reference"]])
     in_segments = _without(in_segments[~_is_found(given, in_segments)], book_gaps, flagged)
@@ -172,11 +173,11 @@ def _is_found(given: VerdictInputs, rows: pd.DataFrame) -> Flags:
     return np.array([key in found for key in keys], np.bool_)
 
 
-def _unjustified(registry: Registry, justified: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    """Rows of metrics, less those that show a justified finding's gap. A group may have others."""
+def _not_shown_by(registry: Registry, findings: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows of metrics, less those with the gap of one of `findings`. A group may have others."""
     covered = {
         (attribute, group, metric.name)
-        for attribute, group, name in justified[["attribute", "group", "metric"]].to_numpy()
+        for attribute, group, name in findings[["attribute", "group", "metric"]].to_numpy()
         for metric in registry.disparities.values()
         if registry.disparities[name].track in (metric.track, *metric.track.echoes)
     }
@@ -256,7 +257,7 @@ def _doubts(given: VerdictInputs, rows: pd.DataFrame, period: str) -> Iterator[s
     rows = rows[~is_reference]
     status = rows["status"]
     yield from _about(rows[status == "watch"], "the data cannot rule out a gap for {}")
-    few = rows[status == "too_few"]
+    few = _without(rows[status == "too_few"], rows[status == "watch"])
     named = few[_is_among(few, given.overall[given.overall["n"] >= SMALL_CELL])]
     yield from _about(named, "some comparisons have too few people for {}")
     if len(named) < len(few):

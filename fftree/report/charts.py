@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import groupby
+from statistics import median
 from typing import Any, NamedTuple
 
 from fftree.metrics.definition import GapMetric
@@ -16,6 +17,7 @@ Row = Any
 
 _MOST_DOTS = 40
 _MOST_DATES = 4
+_FAR_RATIO = 4  # times the usual one, by judgement
 _MARK_WIDTH, _MARK_HEIGHT = 4, 9  # in percent of a chart on a phone
 
 
@@ -68,6 +70,10 @@ def metric_scale(metric: GapMetric, rows: Sequence[Row]) -> Scale:
     firm = [row for row in rows if row.status != "too_few"] or rows
     limits = [parity, *(limit for row in rows[:1] for limit in thresholds(metric, row.threshold))]
     core = [v for v in (*limits, *(row.value for row in firm)) if math.isfinite(v)]
+    if metric.unit == "ratio":
+        # With few cases in the reference group, one period's ratio can flatten all the others.
+        highest = _FAR_RATIO * max(*limits, median(core))
+        core = [min(value, highest) for value in core]
     room = (max(core) - min(core)) / 4
     ends = (end for row in firm for end in (row.low, row.high) if math.isfinite(end))
     ends = (min(max(end, min(core) - room), max(core) + room) for end in ends)
@@ -112,6 +118,7 @@ class Trend:
     y_ticks: list[Tick]
     x_ticks: list[Tick]
     marks: list[float]  # where findings start
+    is_clipped: bool  # a value lies beyond the scale
 
 
 class Timeline:
@@ -172,6 +179,7 @@ def trend(
         scale.ticks(metric.unit),
         timeline.ticks,
         sorted(at for at in places if at is not None),
+        any(not scale.low <= row.value <= scale.high for _, row in known),
     )
 
 

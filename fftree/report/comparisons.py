@@ -111,7 +111,8 @@ def trends(
     """None where there is one period only."""
     metrics, found, kind = measurement.metrics, measurement.findings, registry.config.period
     first = date.fromisoformat(metrics["period"].min())
-    periods = periods_in(Span(first, measurement.as_of), kind)
+    last = measurement.overall_span.last
+    periods = periods_in(Span(first, last), kind)
     if metrics["period"].nunique() == 1:
         return None
     found = found[found["segment_column"] == ""]
@@ -151,7 +152,7 @@ def trends(
             },
             [(names[period], by_period[period]) for period in sorted(by_period, reverse=True)],
         )
-    span = Span(timeline.firsts[0], measurement.as_of)
+    span = Span(timeline.firsts[0], last)
     return Trends(panels, too_small, len(compared) - len(chosen), span, most < len(periods))
 
 
@@ -175,7 +176,7 @@ def overview(
     rows = [row for row in rows if pd.notna(row.value)]
     if gap:
         rows = [row for row in rows if row.attribute == gap.attribute]
-        rows.sort(key=lambda row: row.group != gap.group)
+        rows.sort(key=lambda row: (row.group != gap.group, -metric.side(row.value) * row.value))
         rows = rows if rows and rows[0].group == gap.group else []
     return charts.intervals(metric, rows[:_MOST_IN_OVERVIEW]) if rows else None
 

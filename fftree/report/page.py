@@ -43,8 +43,16 @@ def main_page(shown: Analysis, evidently: DriftPage, facts: PageFacts) -> bytes:
     )
     found = [story.key for story in findings.stories]
     groups = comparisons.summaries(registry, measurement.overall, found)
+    summaries = {group.key: group for group in groups}
     worst_first = [group.key for group in groups if not group.is_reference]
     gap = findings.stories[0].lead if findings.stories else comparisons.unfound_gap(groups)
+    # Trees tell of approvals, so their few columns go first to the groups with such a gap.
+    denied_more = [
+        key
+        for key, group in summaries.items()
+        if not group.is_reference
+        and (group.has_approval_gap or any(map(findings.is_of_decisions, findings.of(key))))
+    ]
     period = period_name(measurement.period.first, facts.config.period)
     return render(
         "report.html",
@@ -57,7 +65,8 @@ def main_page(shown: Analysis, evidently: DriftPage, facts: PageFacts) -> bytes:
         evidently=evidently,
         findings=findings,
         worst_first=worst_first,
-        summaries={group.key: group for group in groups},
+        summaries=summaries,
+        denied_more=denied_more,
         grid=grids.grid(registry, measurement.overall, groups, findings),
         trends=comparisons.trends(registry, measurement, groups),
         gap=gap,
@@ -66,7 +75,7 @@ def main_page(shown: Analysis, evidently: DriftPage, facts: PageFacts) -> bytes:
         segments=segments.segments(registry, measurement, findings, worst_first),
         segment_trends=segments.trends(registry, measurement),
         **_cause_views(explanation, findings, groups),
-        **_explanation_views(explanation, worst_first),
+        **_explanation_views(explanation, list(dict.fromkeys(denied_more + worst_first))),
         rows_of=rows_of,
         rows_by=rows_by,
     )

@@ -6,7 +6,7 @@ from datetime import date
 
 import pandas as pd
 
-from fftree.findings.ranking import questions
+from fftree.findings.ranking import WITHIN_SEGMENTS, questions
 from fftree.metrics.definition import GroupMean
 from fftree.metrics.registry import APPROVAL, Registry
 from fftree.periods import Span
@@ -19,7 +19,6 @@ from fftree.results.measurement import Measurement
 # What keeps the page small whatever the number of units.
 _MOST_UNITS = 50
 _MOST_ROWS = 600
-_POOLED = "within_segment_denial_odds_ratio"
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ def segments(
         own = measurement.finding_segments[measurement.finding_segments["id"] == finding.id]
         if len(own):
             span = Span(*map(date.fromisoformat, (finding.measured_first, finding.measured_last)))
-            for ranking in _rankings(registry, own, span, finding.id):
+            for ranking in _rankings(registry, own, span, finding):
                 every.setdefault((ranking.key, ranking.column, ranking.mean), ranking)
     for ranking in _rankings(registry, measurement.segments, measurement.overall_span):
         every.setdefault((ranking.key, ranking.column, ranking.mean), ranking)
@@ -77,7 +76,8 @@ def segments(
     for ranking in ordered:
         if (rows := rows + len(ranking.units)) <= _MOST_ROWS or ranking.finding:
             shown.append(ranking)
-    pooling = measurement.pooling.assign(metric=_POOLED, period=str(measurement.overall_span.first))
+    first_day = str(measurement.overall_span.first)
+    pooling = measurement.pooling.assign(metric=WITHIN_SEGMENTS, period=first_day)
     judged = [row for row in rows_of(pooling) if row.status != "too_few"]
     judged.sort(key=lambda row: (not row.is_hidden, place.get((row.attribute, row.group), 0)))
     return Segments(judged, shown, len(ordered) - len(shown))
@@ -93,7 +93,7 @@ def trends(registry: Registry, measurement: Measurement) -> dict[str, charts.Int
 
 
 def _rankings(
-    registry: Registry, table: pd.DataFrame, span: Span, finding: str = ""
+    registry: Registry, table: pd.DataFrame, span: Span, finding: Row | None = None
 ) -> Iterator[Ranking]:
     """Those of the decisions, of a finding's own mean, and of any mean with a result to review."""
     keys = ["attribute", "group", "segment_column", "mean"]
@@ -108,7 +108,8 @@ def _rankings(
         attribute, group, column, name = key
         mean = registry[name].mean
         tested = registry.behind(mean)
-        drawn, worst = tested[0], dict[str, Row]()
+        drawn = next((it for it in tested if finding and it.name == finding.metric), tested[0])
+        worst: dict[str, Row] = {}
         for row in results:
             worst.setdefault(row.segment, row)
         units = [
@@ -120,9 +121,8 @@ def _rankings(
         units.sort(key=lambda it: -float(drawn.side(values[it.name])) * values[it.name])
         # A small unit's chance extreme must not push a sure gap off the page.
         units.sort(key=lambda it: it.worst.status != "review")
-        if shown := units[:_MOST_UNITS]:
+        if (shown := units[:_MOST_UNITS]) and (shown[1:] or shown[0].worst.status == "review"):
             chart = charts.intervals(drawn, [unit.metrics[drawn.name] for unit in shown])
             metrics, rest = [each.name for each in tested], len(units) - len(shown)
-            yield Ranking(
-                (attribute, group), column, mean, span, metrics, shown, chart, rest, finding
-            )
+            of = finding.id if finding else ""
+            yield Ranking((attribute, group), column, mean, span, metrics, shown, chart, rest, of)

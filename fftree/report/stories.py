@@ -68,14 +68,13 @@ class Findings:
             finding
             for finding in self.of(group.key)
             if (row := rows.get(finding.metric))
-            and not (row.status == "review" and _has_lasted(finding, row.period))
+            and not (row.status == "review" and finding.measured_first[:7] == row.period[:7])
         ]
 
-    def is_standing(self, finding: Row, since: date) -> bool:
-        """Whether a finding is about a gap in approval rates that has stood `since` then."""
-        is_of_decisions = self.registry.disparities[finding.metric].track == DECISIONS
-        is_of_decisions &= not finding.segment_column
-        return is_of_decisions and finding.state == "open" and _has_lasted(finding, str(since))
+    def is_of_decisions(self, finding: Row) -> bool:
+        """Whether a finding is about approval rates in the whole book."""
+        track = self.registry.disparities[finding.metric].track
+        return track == DECISIONS and not finding.segment_column
 
     def status(self, row: Row) -> str:
         """Of a disparity over the report's whole span, in the book or in a segment.

@@ -141,7 +141,25 @@ def test_a_resolved_gap_is_told_with_all_of_its_years(loaded, decisions):
 
 
 def test_a_findings_p_value_is_that_of_its_own_counts(loaded, decisions):
-    (finding,) = loaded(decisions(a=(700, 300), b=(100, 100))).measure().findings.itertuples()
-    counts = [[700, 300], [100, 100]]
+    (finding,) = loaded(decisions(a=(700, 300), b=(90, 110))).measure().findings.itertuples()
+    counts = [[700, 300], [90, 110]]
     expected = chi2_contingency(counts, correction=False, lambda_="log-likelihood").pvalue
-    assert finding.p_value == pytest.approx(expected, rel=1e-3)
+    assert finding.p_value == pytest.approx(expected, rel=1e-3, abs=0)
+
+
+def test_a_hidden_gap_that_is_a_finding_is_not_also_called_no_finding_yet(loaded, decisions):
+    north, south = decisions(a=(950, 50), b=(2700, 300)), decisions(a=(1500, 1500), b=(70, 130))
+    frame = pd.concat([north.assign(branch="North"), south.assign(branch="South")])
+    result = loaded(frame, columns={"segments": ["branch"]}).measure()
+    assert result.pooling["is_hidden"].item()
+    assert "within_segment_denial_odds_ratio" in set(
+        result.findings.query("group == 'b'")["metric"]
+    )
+    assert not any("hidden" in reason for reason in result.verdict.reasons)
+
+
+def test_a_gap_past_its_threshold_is_named_before_a_smaller_change(loaded, daily):
+    frame = pd.concat([daily("2025-01-01", 90, 0.7, 400), daily("2025-04-01", 30, 0.6, 400, 1)])
+    lasting = daily("2025-01-01", 120, 0.4, 100, 2).query("race == 'b'").assign(race="c")
+    result = loaded(pd.concat([frame, lasting])).measure()
+    assert result.findings[["group", "kind"]].values.tolist() == [["c", "level"], ["b", "change"]]

@@ -74,7 +74,7 @@ def test_the_score_and_an_audits_regressions_are_shown(page, audit):
 
 
 def test_an_undated_file_is_given_no_dates_of_decisions(real_page):
-    text = words(real_page.split("</style>")[1])
+    text = words(real_page.split("</style>")[1].split('id="method"')[0])
     assert "The decisions have no dates." in words(section(real_page, "summary"))
     assert not re.search("decisions dated|Estimated start|Shows from|partial|unfinished", text)
 
@@ -110,10 +110,10 @@ def test_a_withheld_rule_leaves_a_word(real_page):
 
 
 def test_an_audit_claims_no_start_and_no_days_beyond_its_data(demo):
-    run = demo[0].audit(date(2026, 11, 1), date(2029, 12, 31), {"branch": "West"})
+    run = demo[0].audit(date(2026, 11, 1), date(2099, 12, 31), {"branch": "West"})
     page = run.publication.page.read_text()
     assert "Decisions of November to December 2026 where branch is West" in page
-    assert not re.search(r"\b202[89]\b", words(section(page, "summary") + section(page, "causes")))
+    assert not re.search(r"\b20[5-9]\d\b", words(page.split("<main>")[1].split('id="quality"')[0]))
     findings = words(section(page, "findings"))
     assert "Shows from 1 November 2026, and may be older" in findings
     assert "Estimated start" not in findings

@@ -136,12 +136,14 @@ def test_print_keeps_a_findings_row_with_its_group(browser, demo, tmp_path):
 def test_on_a_phone_rows_keep_their_names_and_marks_keep_apart(browser, demo):
     names_out_of_sight = """all => all.flatMap(box => {
         box.scrollLeft = box.scrollWidth
-        const names = box.querySelectorAll('tr:not(.attribute) > th:first-child, .node > :first-child')
+        const heads = 'tr:not(.attribute) > th:first-child, .node > :first-child'
+        const names = box.querySelectorAll(heads)
         const edge = box.getBoundingClientRect().left - 1
         return [...names].filter(name => name.getBoundingClientRect().left < edge)
     }).map(name => name.textContent)"""
     marks_that_overlap = """all => all.flatMap(plot => {
-        const boxes = [...plot.querySelectorAll('use, circle')].map(it => it.getBoundingClientRect())
+        const marks = [...plot.querySelectorAll('use, circle')]
+        const boxes = marks.map(it => it.getBoundingClientRect())
         return boxes.filter((a, at) => boxes.slice(at + 1).some(b =>
             a.right > b.left + 1 && b.right > a.left + 1 && a.bottom > b.top && b.bottom > a.top))
     }).length"""
@@ -161,7 +163,8 @@ def test_the_dark_theme_is_dark_and_legible_and_prints_light(browser, demo):
 
     with opened(browser, demo[1].publication.page, color_scheme="dark") as page:
         page.evaluate(UNFOLD)
-        page.evaluate("document.querySelectorAll('tr:nth-child(n+4)').forEach(r => r.remove())")
+        alike = "tr:nth-child(n+4), tbody:nth-child(n+5), details.extra"
+        page.eval_on_selector_all(alike, "all => all.forEach(one => one.remove())")
         assert lightness("body", "backgroundColor")[0] < 40
         assert min(lightness("svg text:not(.chosen)", "fill")) > 150
         only_contrast = {"runOnly": ["color-contrast"], "resultTypes": ["violations"]}

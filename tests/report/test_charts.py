@@ -87,3 +87,9 @@ def test_marks_that_would_overlap_give_way_to_the_newest():
     rows = [SimpleNamespace(**vars(point(1, 0.6, "review")) | {"period": str(d)}) for d in days]
     dots = trend(METRICS["adverse_impact_ratio"], rows, Timeline(days, "day"), []).dots
     assert [dot.x for dot in dots] == [3.5 + 4 * n for n in range(25)]
+
+
+def test_one_wild_ratio_does_not_flatten_the_rest():
+    rows = [point(month, value) for month, value in enumerate([3, 4, 140, 3, 5], 1)]
+    chart = trend(METRICS["denial_ratio"], rows, MONTHS, [])
+    assert (chart.y_ticks[-1].label, chart.is_clipped) == ("15", True)
