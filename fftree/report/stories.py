@@ -67,7 +67,8 @@ class Findings:
         return [
             finding
             for finding in self.of(group.key)
-            if (row := rows.get(finding.metric))
+            if finding.measured_first  # a rule's effect is projected, and has no days
+            and (row := rows.get(finding.metric))
             and not (row.status == "review" and finding.measured_first[:7] == row.period[:7])
         ]
 
