@@ -89,7 +89,8 @@ def _cause_views(
         return {"finding_waterfalls": {}, "divisions": {}, "control_divisions": {}}
     own = explanation.finding_comparisons
     explained = [finding for finding in findings.open if finding.id in own]
-    told = {(finding.attribute, finding.group) for finding in explained}
+    projected = [finding for finding in findings.open if finding.kind == "rule"]
+    told = {(finding.attribute, finding.group) for finding in explained + projected}
     compared = [group for group in groups if not group.is_reference]
     untold = [group.key for group in compared if group.key not in told]
     with_gap = [group.key for group in compared if group.has_approval_gap]
