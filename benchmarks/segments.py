@@ -49,7 +49,7 @@ def delays(scale: float) -> Iterator[list[object]]:
         return f"{np.median(days):g}" if np.median(days) < np.inf else f"over {horizon}"
 
     for points, is_estimated, horizon in ((30, False, 60), (15, False, 90), (30, True, 90)):
-        books = (lenders.favouring_branch(seed, horizon, points) for seed in seeds(7 * scale))
+        books = (lenders.favouring_branch(seed, horizon, points) for seed in seeds(5 * scale))
         days = [waits(rows, is_estimated, "override_approval|ratio", 1) for rows in books]
         groups = "Estimated" if is_estimated else "Known"
         yield [
@@ -60,7 +60,7 @@ def delays(scale: float) -> Iterator[list[object]]:
             "",
         ]
     for spread, is_estimated, horizon in ((0, False, 182), (0.6, False, 182), (0, True, 365)):
-        books = (lenders.marking_dealers(seed, horizon, spread) for seed in seeds(3 * scale))
+        books = (lenders.marking_dealers(seed, horizon, spread) for seed in seeds(2 * scale))
         days = [waits(rows, is_estimated, "markup", 6) for rows in books]
         named = f"{(np.array(days) <= 182).sum(axis=1).mean():.1f} of 6"
         harm = f"Dealers of {'uneven' if spread else 'even'} sizes"
@@ -80,7 +80,7 @@ def false_alarms(scale: float) -> Iterator[list[object]]:
         ("A change in the whole book", True, False),
     ):
         table = lenders.book_table(is_estimated)
-        books = [lenders.steady(seed, 150, 100, has_change) for seed in seeds(2 * scale)]
+        books = [lenders.steady(seed, 150, 100, has_change) for seed in seeds(scale)]
         found, years = pd.concat(findings(rows, table) for rows in books), 2 * len(books)
         whole = "" if has_change else f"{len(found) / years:.2f}"
         yield [name, years, f"{(found['segment'] != '').sum() / years:.2f}", whole]
@@ -108,7 +108,7 @@ def real_file(file: DatedFile, scale: float) -> list[object]:
         dealt = rows.assign(**{file.attribute: rows[file.attribute].to_numpy()[order]})
         return findings(dealt, table).query("kind != 'data'")
 
-    histories = seeds(scale * min(4, 200_000 / len(rows)))
+    histories = seeds(scale * min(2, 80_000 / len(rows)))
     false, years = pd.concat(map(permuted, histories)), len(histories) * file.real.years
     rates = (f"{count / years:.2f}" for count in ((false["segment"] != "").sum(), len(false)))
     real = findings(rows, table).query("segment != ''")

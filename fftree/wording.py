@@ -99,11 +99,15 @@ def points(difference: float, unit: bool = True) -> str:
 def mean_gap(gap: float, unit: str | None, beside: float | None = None) -> str:
     """The size of a difference in means: in `unit`, which may be empty, or in points for None.
 
-    An amount that stands `beside` a larger one is no more exact than that one's first two digits.
+    One that stands `beside` a larger gap is no more exact than that one, and "" if it rounds to 0.
     """
+    if beside is not None:
+        gap = float(rounded(gap, 3 if unit is None else 1 - magnitude(beside)))
+        if not gap:
+            return ""
     if unit is None:
         return points(gap)
-    size = abs(gap if beside is None else float(rounded(gap, 1 - magnitude(beside))))
+    size = abs(gap)
     number = (
         f"{size:,.0f}" if size >= 100 else np.format_float_positional(size, 3, False, False, "-")
     )

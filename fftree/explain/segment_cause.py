@@ -17,7 +17,7 @@ from fftree.metrics.decisions import OVERRIDES
 from fftree.metrics.definition import Disparity
 from fftree.metrics.registry import Registry
 from fftree.metrics.row_summary import segment_codes
-from fftree.metrics.segment_sums import group_weights
+from fftree.metrics.segment_sums import group_weights, worse_side
 from fftree.rows import Rows
 from fftree.stats.arrays import Floats, Indices
 from fftree.stats.estimates import MIN_GROUP
@@ -54,11 +54,14 @@ class SegmentCause:
             return {"cause": "rules", "feature": self.rule_feature, "sentence": words}
         unit = None if metric.mean.unit == "rate" else metric.mean.unit_name
         sides = sorted([(self.own, group), (self.theirs, reference)], key=lambda it: -abs(it[0]))
-        first, second = (
-            f"{mean_gap(size, unit, sides[0][0])} {'higher' if size > 0 else 'lower'} for "
-            f"{applicants(attribute, label)}"
-            for size, label in sides
-        )
+
+        def apart(size: float, label: str) -> str:
+            amount, way = mean_gap(size, unit, sides[0][0]), "higher" if size > 0 else "lower"
+            return (
+                f"{f'{amount} {way}' if amount else 'the same'} for {applicants(attribute, label)}"
+            )
+
+        first, second = (apart(*side) for side in sides)
         what = "rate" if unit is None else "average"
         words += f" Against like applicants elsewhere, the {what} there is {first}, and {second}."
         cause = "overrides" if metric.track == OVERRIDES else "unexplained"
@@ -69,19 +72,14 @@ def segment_cause(
     config: MonitorConfig, rows: Rows, finding: Mapping[str, str]
 ) -> SegmentCause | None:
     """`finding` says where, for whom and in which metric. None where these rows cannot tell."""
-    sample = Registry(config)[finding["metric"]].mean.sample
-    assert sample
-    is_counted, values = sample(rows)
+    metric = Registry(config).disparities[finding["metric"]]
+    assert metric.mean.sample
+    is_counted, values = metric.mean.sample(rows)
     codes, names = segment_codes(rows.segments[finding["segment_column"]])
     is_here = (np.array(names) == finding["segment"])[codes]
     is_used = is_counted & (is_here | ((is_counted & ~is_here).cumsum() <= _MOST_ROWS))
-    rows, values, codes, is_here = (
-        rows.where(is_used),
-        values[is_used],
-        codes[is_used],
-        is_here[is_used],
-    )
-    reference = finding["reference"]
+    values, codes, is_here = values[is_used], codes[is_used], is_here[is_used]
+    rows, reference = rows.where(is_used), finding["reference"]
     groups, weights = group_weights(rows.membership(finding["attribute"], reference), reference)
     if finding["group"] not in groups:
         return None
@@ -90,10 +88,8 @@ def segment_cause(
         return None
 
     terms = control_terms(banded_features(rows))
-    design, factors = (
-        np.array([each.values for each in terms]),
-        np.array([each.factor for each in terms]),
-    )
+    design = np.array([each.values for each in terms])
+    factors = np.array([each.factor for each in terms])
     if (~is_here).sum() < 2 * len(terms):
         return None
     slopes = fit_linear(design[:, ~is_here], values[~is_here].astype(np.float64)).coefficients
@@ -105,13 +101,17 @@ def segment_cause(
     by_term = slopes * (design @ (excess[0] - excess[1]))
     features = list(dict.fromkeys(factors[1:].tolist()))
     whole = by_term.sum() + own - theirs
+    if worse_side(metric) * whole <= 0:
+        return None
     mix = {name: by_term[factors == name].sum() / whole for name in features}
     # The groups have terms of their own, so that a proxy does not take what is done to a group.
     rest = np.array([np.ones(len(rows)), *pair])[:, is_here]
     contrast, ruled = (here[0] - here[1])[is_here], {}
     for name in features:
         bands = design[factors == name][:, is_here]
-        ruled[name] = _own_part(rest, bands, residuals[is_here], contrast) / (own - theirs)
+        ruled[name] = _own_part(rest, bands, residuals[is_here], contrast) / (
+            own - theirs or np.inf
+        )
     rule = max(ruled, key=ruled.__getitem__, default="")
     return SegmentCause(
         mix_share=round(float(sum(mix.values())), 6),

@@ -97,6 +97,11 @@ def watched_means(registry: Registry) -> dict[GroupMean, list[Disparity]]:
     return means
 
 
+def worse_side(metric: Disparity) -> int:
+    """1 where a higher mean is worse for the group, or −1."""
+    return metric.worse_sides[0] * (-1 if metric.estimator.is_of_misses else 1)
+
+
 def segment_parts(registry: Registry) -> tuple[Part, ...]:
     parts = (part for mean in watched_means(registry) for part in mean.parts)
     return tuple(dict.fromkeys(("groups", "segments", *parts)))

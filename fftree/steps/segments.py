@@ -18,8 +18,9 @@ from fftree.periods import Span
 from fftree.results.measurement import SEGMENT_TRENDS
 from fftree.steps.context import RunContext
 
-# What bounds the cost of causes. Past these days, a cause is no longer redone every night.
-_MOST_CAUSES, _MOST_ROWS, _MOST_DAYS = 20, 200_000, 182
+_MOST_CAUSES, _MOST_ROWS = 20, 200_000
+# A busy segment's finding grows every night. Its cause is of its first days, and then stays stored.
+_MANY_PEOPLE, _MOST_DAYS = 300, 182
 _SUBJECT = ("segment_column", "segment", "attribute", "group", "reference", "metric")
 
 
@@ -55,10 +56,11 @@ def segment_causes(context: RunContext, findings: pd.DataFrame) -> Iterator[dict
             date.fromisoformat(finding[name])
             for name in ("measured_first", "measured_last", "first_seen")
         )
-        span = Span(first, min(last, max(seen, first + timedelta(days=_MOST_DAYS))))
+        if finding["n"] >= _MANY_PEOPLE:
+            last = min(last, max(seen, first + timedelta(days=_MOST_DAYS)))
         parts = ("features", "groups", "segments", *registry[finding["metric"]].mean.parts)
         arguments = {"finding": {name: finding[name] for name in _SUBJECT}}
-        jobs.append(Job(segment_cause, (span,), parts, _MOST_ROWS, arguments))
+        jobs.append(Job(segment_cause, (Span(first, last),), parts, _MOST_ROWS, arguments))
     for finding, cause in zip(explained, context.each(jobs), strict=True):
         if cause:
             who = (finding[name] for name in ("attribute", "group", "reference"))

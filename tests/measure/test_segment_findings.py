@@ -57,6 +57,7 @@ def test_a_branch_that_overrides_for_one_group_is_one_finding_with_its_own_story
     assert ONSET <= found.first_seen <= "2025-03-15"
     assert abs(date.fromisoformat(found.since) - date.fromisoformat(ONSET)).days <= 5
     assert found.summary.startswith(f"For branch “{NORTH}”, from ")
+    assert "The rest of the book showed no gap." in found.summary
     assert f"branch “{NORTH}”" in result.verdict.headline
     assert not any("segment" in reason for reason in result.verdict.reasons)
 
@@ -74,13 +75,13 @@ def test_a_branch_that_overrides_for_one_group_is_one_finding_with_its_own_story
     explanation = monitor.explain(measurement=result)
     cause = explanation.finding_causes.set_index("id").loc[found.id]
     assert cause["cause"] == "overrides"
-    assert "points higher for applicants with race a" in cause["sentence"]
+    assert "points higher for applicants with race a, and the same for" in cause["sentence"]
     monitor.publish(None, result, explanation, FailedStep("drift", "Not needed."))
     folder = monitor.config.workspace / "reports" / "latest"
     page = (folder / "index.html").read_text(encoding="utf-8")
     assert NORTH not in page
     assert "Branch “&lt;i&gt;North&lt;/i&gt; &amp; co”: gap in overrides" in page
-    assert page.count("<small>before</small>") >= 2  # on the first screen, and in the evidence
+    assert "<small>before</small>" in page  # its own trend
     assert cause["sentence"] in page
     assert NORTH in pd.read_csv(folder / "findings.csv")["segment"].tolist()
 

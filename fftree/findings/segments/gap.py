@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fftree.metrics.definition import Disparity
-from fftree.metrics.segment_sums import GroupSums, Score
+from fftree.metrics.segment_sums import GroupSums, Score, worse_side
 from fftree.stats.arrays import Flags, Floats
 from fftree.stats.estimates import MIN_GROUP, Counts, Ratio
 from fftree.stats.moments import Moments
@@ -206,11 +206,6 @@ class SegmentGap:
         theirs = (good.hits + good.other_hits + null * good.n) / (good.n + good.other_n)
         ratio = np.clip(1 - null / np.maximum(theirs, _ROUNDING), 0.01, 100)
         return -Ratio(good).z(ratio)
-
-
-def worse_side(metric: Disparity) -> int:
-    """1 where a higher mean is worse for the group, or −1."""
-    return metric.worse_sides[0] * (-1 if metric.estimator.is_of_misses else 1)
 
 
 def _information(score: Score) -> Floats:

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy import sparse
 
 from fftree.config.data import OTHER_GROUPS
-from fftree.findings.segments.gap import Everyone, SegmentGap, worse_side
+from fftree.findings.segments.gap import Everyone, SegmentGap
 from fftree.metrics.definition import Disparity, GroupMean
-from fftree.metrics.segment_sums import ColumnSums, Score, group_sums
+from fftree.metrics.segment_sums import ColumnSums, Score, group_sums, worse_side
 from fftree.metrics.window_stats import Attribute
 from fftree.periods import Span
 from fftree.stats.arrays import Floats, Indices

@@ -270,12 +270,15 @@ class _Telling:
         if gap.others_information >= FIGURES_FROM:
             unit = None if mean.unit == "rate" else mean.unit_name
             theirs = mean_gap(float(gap.others_value), unit, float(gap.value))
-            theirs += " the other way" * bool(gap.others_value < 0)
+            if theirs and gap.others_value < 0:
+                theirs += " the other way"
             if self._metric.unit == "ratio":
                 own = mean_gap(float(gap.moments.mean(1) - gap.moments.mean(0)), unit)
-                yield f"That is a gap of {own}, against {theirs} in the rest of the book."
-            else:
+                yield f"That is a gap of {own}, against {theirs or 'none'} in the rest of the book."
+            elif theirs:
                 yield f"In the rest of the book, the gap was {theirs}."
+            else:
+                yield "The rest of the book showed no gap."
 
     def _echoes(self) -> Iterator[str]:
         own, name = self.episode.alarm, self.series.attribute.name
