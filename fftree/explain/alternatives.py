@@ -29,12 +29,12 @@ from fftree.wording import capitalised, counted, feature_name, listing
 
 Kind = Literal["today", "edit", "tree"]
 
-# By judgement, on the simulator and on random splits of Rhode Island's 2023 decisions.
+# By judgement, on simulated lenders and on public HMDA files.
 _LIMITS = (4, 2, 1, 0.5)  # times surrogate.max_gap
 _MOST_REGROWN = 2
 _EDITS_LISTED = 3
 _SECOND_EDIT_ADDS = 0.25  # of the lender's clear gaps, to be worth a longer proposal
-_POINTS_PER_GAP, _POINTS_PER_RULE = 1, 0.002  # of agreement, that a tree may give up for each
+_PER_RULE = 0.002  # agreement given up for a tree that is a rule shorter
 
 
 @dataclass(frozen=True)
@@ -153,11 +153,10 @@ def _edits(judge: Judge, editor: Editor, today: Policy) -> list[_Option]:
         return []
     first, best = singles[0]
     least = best.trial.narrowing + (0 if best.why_not else _SECOND_EDIT_ADDS * -judge.gaps.sum())
-    has_room = least < -judge.gaps.sum()
-    pairs = (
-        [pair for _, pair in tried(first)[:1] if pair.trial.narrowing > least] if has_room else []
-    )
-    return [option for _, option in singles[:_EDITS_LISTED]] + pairs
+    options = [option for _, option in singles[:_EDITS_LISTED]]
+    if least < -judge.gaps.sum():
+        options += [pair for _, pair in tried(first)[:1] if pair.trial.narrowing > least]
+    return options
 
 
 def _best_edit(options: list[_Option]) -> _Option | None:
@@ -218,7 +217,7 @@ def _without_stand_ins(task: TreeTask, judge: Judge, limit: float | None) -> lis
 def _best_tree(trees: list[_Option]) -> _Option | None:
     def merit(option: _Option) -> float:
         trial, rules = option.trial, option.edit.policy.n_rules
-        return trial.agreement + _POINTS_PER_GAP * trial.narrowing - _POINTS_PER_RULE * rules
+        return trial.agreement + trial.narrowing - _PER_RULE * rules
 
     return max((option for option in trees if not option.why_not), key=merit, default=None)
 

@@ -30,7 +30,7 @@ from fftree.stats.estimates import MIN_GROUP
 from fftree.tree import FFTreeClassifier, ImpossibleLimitError
 
 POLICY = TypeAdapter(Policy)
-# By judgement, on the simulator and on random splits of Rhode Island's 2023 decisions.
+# By judgement, on simulated lenders and on public HMDA files.
 CLEAR_Z = 2.5
 _CULPRIT_SHARE = 1 / 3  # of a gap: with that much in a knock-out, no tree after it could make it up
 _ROWS_FOR_EARLIER_RULES = 2500  # enough for a knock-out that covers one applicant in 150

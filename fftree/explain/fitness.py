@@ -35,7 +35,7 @@ class Trial:
 class Judge:
     config: MonitorConfig
     seen: Applicants
-    today: Policy | None  # None where `seen` were decided before today's policy, perhaps
+    today: Policy | None  # None where trees learn from outcomes, and so from older decisions
     loans: Applicants | None  # those of the matured loans that are not held out
     limited: list[str]
 
@@ -53,9 +53,8 @@ class Judge:
         """Who has the widest gap, and the share of it that today's knock-outs alone would give."""
         members, at = self.seen.members, self._widest
         passes = (self.today or Policy()).passes(self.seen.features)
-        return applicants(*members.groups[at][:2]), float(
-            members.gaps(passes)[0][at] / self.gaps[at]
-        )
+        share = members.gaps(passes)[0][at] / self.gaps[at]
+        return applicants(*members.groups[at][:2]), float(share)
 
     def trial(self, policy: Policy) -> Trial:
         seen, is_tree = self.seen, policy.tree is not None
@@ -110,10 +109,8 @@ class Judge:
         return checks
 
     def _narrows(self, gaps: Floats, change: Floats, error: Floats, share: float) -> Flags:
-        least = np.maximum(
-            np.maximum(-share * gaps, CLEAR_Z * error), self.config.surrogate.max_gap
-        )
-        return np.asarray(change >= least)
+        least = np.maximum(-share * gaps, CLEAR_Z * error)
+        return np.asarray(change >= np.maximum(least, self.config.surrogate.max_gap))
 
     def _changes(self, old: Flags, new: Flags, is_tree: bool) -> tuple[Floats, Floats]:
         if not is_tree:

@@ -4,7 +4,7 @@ Among the applicants whom no knock-out covers yet, with approval rate p, the nex
 the most Σ (c − approved) for c = p/4: a tail of a number, some categories, or the missing values.
 So a tail reaches as far as approvals stay under c. It is a rule if they jump there. If they only
 fade out, as on a scorecard, what is kept is a floor, placed the same way with c = p/20.
-This is sequential covering (Rivest, 1987), and a rule may have a second condition.
+This is sequential covering, and a rule may have a second condition.
 """
 
 from collections.abc import Iterator, Mapping
@@ -21,9 +21,9 @@ from fftree.stats.cuts import round_cutoff
 from fftree.stats.estimates import MIN_GROUP
 from fftree.tree import Condition
 
-# By judgement, on simulated lenders with up to 10% overrides and on public HMDA files.
+# By judgement, on simulated lenders with up to 8% overrides and on public HMDA files.
 _RULE_SHARE, _FLOOR_SHARE = 0.25, 0.05  # c/p above
-_LEAST_DEVIANCE = 25  # against p: chance gives that about once in a million tries
+_LEAST_DEVIANCE = 25  # against p: chance gives that less than once in 100,000 tries
 _HIGHEST_RATE = 0.85  # the most taken for p, so that a few denials in a row prove nothing
 _NEAR_SHARE = 0.02  # of the rows, on each side of a cut-off
 _JUMP_RATIO, _JUMP_Z = 2.5, 3.5

@@ -126,6 +126,11 @@ def ui(served):
         yield page
 
 
+def test_a_comparison_has_a_deployment(served):
+    schema = deployment(served, "fftree-compare/loans")["parameter_openapi_schema"]
+    assert "challenger" in schema["required"] and "start" not in schema["required"]
+
+
 def test_an_audit_from_prefects_page_tells_of_a_wrong_date_and_links_to_its_report(served, ui):
     name = "fftree-audit/loans"
 
