@@ -105,7 +105,7 @@ def test_a_ceiling_moves_too():
         (
             lambda t: is_later(t) & (t["housing"] == "rent") & (t["years_in_job"] < 3),
             "added",
-            "years_in_job under 3 and housing “rent” are denied",
+            "years in job under 3 and housing “rent” are denied",
         ),
     ],
 )
