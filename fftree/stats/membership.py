@@ -43,10 +43,6 @@ class Membership(ABC):
     def mean_weights(self) -> Any:
         """(PᵀP)⁻¹Pᵀ: each row's weight in each group's mean."""
 
-    @abstractmethod
-    def drawn(self, uniform: Floats) -> NDArray[np.integer]:
-        """One group for each row, chosen by its number from 0 to 1."""
-
     def sums(
         self, is_counted: Flags, values: Flags | Floats, strata: Indices | None = None
     ) -> Floats:
@@ -76,9 +72,6 @@ class ByLabel(Membership):
     def mean_weights(self) -> Any:
         return self._one_hot(1 / np.bincount(self.codes)[self.codes])
 
-    def drawn(self, uniform: Floats) -> NDArray[np.integer]:
-        return self.codes
-
     def _one_hot(self, entries: Floats) -> Any:
         parts = entries, self.codes, np.arange(len(entries) + 1)
         return sparse.csc_array(parts, shape=(len(self.groups), len(entries)))
@@ -106,10 +99,6 @@ class ByProbability(Membership):
     def mean_weights(self) -> Any:
         by_group = self.probabilities.T
         return sparse.csc_array(unmixing(by_group @ by_group.T) @ by_group)
-
-    def drawn(self, uniform: Floats) -> NDArray[np.integer]:
-        passed = self.probabilities.cumsum(axis=1)[:, :-1] <= uniform[:, None]
-        return np.asarray(passed.sum(axis=1))
 
     def _add(self, layers: list[Floats], strata: Indices, size: int) -> Floats:
         order, products = np.argsort(strata, kind="stable"), []
