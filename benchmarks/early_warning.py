@@ -113,7 +113,7 @@ def null_line(seeds: range, plant: Plant, shape: Shape, per_day: int) -> list:
     return [f"{plant}, {shape}", per_day, f"{years:.0f}", listed, warned]
 
 
-def main(first_seed: int = 5000, lenders: int = 20) -> None:
+def main(first_seed: int = 5000, lenders: int = 10) -> None:
     seeds = range(first_seed, first_seed + lenders)
     with threadpool_limits(1):
         header = ["Change, lender", "A day", "Median days", "By the group's own rate"]

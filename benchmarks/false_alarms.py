@@ -1,6 +1,6 @@
 """Findings a year where there is no gap, through `Monitor`, with every kind of test switched on.
 
-The simulated lenders have 100 branches, a model, overrides and a price. In the public files, groups
+The simulated lenders have 100 segments, overrides and a price or a mark-up. In the public files, groups
 are dealt out again within each day, so their seasons, rule changes and faults are real, and only
 their gaps are gone. Their data findings are true, and are not counted.
 
@@ -14,6 +14,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from benchmarks import segment_lenders, segments
 from benchmarks.books import Book, book
 from benchmarks.dated import FILES, DatedFile
 from benchmarks.early_warning import loaded
@@ -57,27 +58,37 @@ def public(file: DatedFile, seed: int | None) -> Book:
     return Book(rows, table, "", 0)
 
 
-def line(name: str, lenders: Iterable[Book], counted: list[str]) -> list[str]:
-    found, years = Counter[str](), 0.0
-    for lender in lenders:
-        with loaded(lender) as monitor:
-            findings = monitor.measure().findings
-        found.update(findings["kind"].mask(findings["segment"] != "", "segment"))
-        years += np.ptp(pd.to_datetime(lender.decisions["day"])).days / 365
-    rates = [f"{found[kind] / years:.2f}" if kind in counted else "" for kind in KINDS]
-    return [name, f"{years:.0f}", *rates, f"{sum(found[kind] for kind in counted) / years:.2f}"]
+def line(name: str, found: Iterable[tuple[pd.DataFrame, float]], counted: list[str]) -> list[str]:
+    """`found` has each history's findings and its length in days."""
+    tables, days = zip(*found, strict=True)
+    findings, years = pd.concat(tables), sum(days) / 365
+    kinds = Counter(findings["kind"].mask(findings["segment"] != "", "segment"))
+    rates = [f"{kinds[kind] / years:.2f}" if kind in counted else "" for kind in KINDS]
+    return [name, f"{years:.0f}", *rates, f"{sum(kinds[kind] for kind in counted) / years:.2f}"]
+
+
+def measured(lender: Book) -> tuple[pd.DataFrame, float]:
+    with loaded(lender) as monitor:
+        return monitor.measure().findings, np.ptp(pd.to_datetime(lender.decisions["day"])).days
 
 
 def lines(seeds: range) -> Iterable[list[str]]:
-    for per_day in (30, 330):
-        lenders = (simulated(seed, per_day) for seed in seeds)
-        yield line(f"Simulated, {per_day} a day", lenders, KINDS)
+    lenders = (simulated(seed, per_day=30) for seed in seeds)
+    yield line("Simulated, 30 a day", map(measured, lenders), KINDS)
+    for name, is_estimated, has_change, counted in (
+        ("Simulated, 150 a day, unlike segments", False, False, KINDS),
+        ("The same, groups estimated", True, False, KINDS),
+        ("The same, with a change in the whole book", False, True, ["segment"]),
+    ):
+        table = segment_lenders.book_table(is_estimated)
+        books = (segment_lenders.steady(seed, 150, 100, has_change) for seed in seeds)
+        yield line(name, ((segments.findings(rows, table), 730) for rows in books), counted)
     for file in FILES:
-        lenders = (public(file, seed) for seed in seeds[: len(seeds) // 2])
-        yield line(f"{file.name}, permuted", lenders, KINDS[:-1])
+        lenders = (public(file, seed) for seed in seeds[: len(seeds) // 3])
+        yield line(f"{file.name}, permuted", map(measured, lenders), KINDS[:-1])
 
 
-def main(first_seed: int = 7000, lenders: int = 8) -> None:
+def main(first_seed: int = 7000, lenders: int = 6) -> None:
     print_table(["Lender", "Years", *KINDS, "All"], lines(range(first_seed, first_seed + lenders)))
 
 

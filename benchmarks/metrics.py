@@ -56,12 +56,12 @@ def rate_metrics(monitor: Monitor) -> pd.DataFrame:
     return metric_table(registry, stats, [str(period.first) for period in periods])
 
 
-def loaded_monitor(rows: pd.DataFrame, folder: Path) -> Monitor:
+def loaded_monitor(rows: pd.DataFrame, folder: Path, **measures: dict) -> Monitor:
     rows.to_parquet(folder / "decisions.parquet")
     table = monitor_table("decisions.parquet", EXTRA_FEATURES)
     table["columns"] |= {"price": "apr", "segments": ["branch"]}
     table["outcome"] = {"column": "defaulted", "good": [0], "bad": [1], "matures_after_days": 0}
-    monitor = Monitor(parse_config(table, folder))
+    monitor = Monitor(parse_config(table | {"measures": measures}, folder))
     monitor.ingest()
     return monitor
 
@@ -80,9 +80,27 @@ def lines(size: int) -> Iterator[list[str]]:
         yield [f"{size:,}", name, f"{time:.2f} s", f"{peer:.1f} s", f"{peer / time:.1f}×"]
 
 
+def second_measure(size: int) -> list[str]:
+    """What a mark-up adds beside the price. Each first `measure()` is of a fresh copy."""
+    rows = simulate(per_day=size / 730, extra_features=EXTRA_FEATURES, whole_book=True)
+    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as two:
+        monitors = loaded_monitor(rows, Path(one)), loaded_monitor(rows, Path(two), markup={})
+        paths = [each.config.workspace / "warehouse.duckdb" for each in monitors]
+        loaded, first = [path.read_bytes() for path in paths], [[], []]
+        for _ in range(3):
+            for monitor, path, fresh, times in zip(monitors, paths, loaded, first, strict=True):
+                path.write_bytes(fresh)
+                times.append(seconds(monitor.measure))
+        again = [best_of(5, monitor.measure) for monitor in monitors]
+    added = (f"{two / one - 1:+.0%}" for one, two in (map(min, first), again))
+    return [f"{size:,}", *added]
+
+
 def main(sizes: list[int]) -> None:
     header = ["Rows", "Step", "fftree", "Fairlearn's rates", "Times as fast"]
     print_table(header, (line for size in sizes for line in lines(size)))
+    header = ["Rows", "A second measure adds: first `measure()`", "Again"]
+    print_table(header, map(second_measure, sizes))
 
 
 if __name__ == "__main__":

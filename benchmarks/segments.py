@@ -1,6 +1,6 @@
-"""Findings in single segments, through `Monitor`: delays, false alarms and the cost of a night.
+"""Findings in single segments, through `Monitor`: delays, and the cost of a night.
 
-    python -m benchmarks.segments [SCALE] [--only delays|alarms|real|cost]
+    python -m benchmarks.segments [SCALE] [--only delays|cost]
 
 SCALE multiplies the number of lenders. The method was developed on seeds under 1,000.
 """
@@ -16,11 +16,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import segment_lenders as lenders
-from benchmarks.dated import FILES, DatedFile
-from benchmarks.timing import DATA, print_table, seconds
+from benchmarks.timing import print_table, seconds
 
 FIRST_SEED = 1000
-REAL_SEGMENTS = {"Kiva": "country", "New Orleans": "zone", "New York": "pct"}
 
 
 def seeds(count: float) -> range:
@@ -73,51 +71,8 @@ def delays(scale: float) -> Iterator[list[object]]:
         ]
 
 
-def false_alarms(scale: float) -> Iterator[list[object]]:
-    for name, has_change, is_estimated in (
-        ("Steady", False, False),
-        ("Steady, groups estimated", False, True),
-        ("A change in the whole book", True, False),
-    ):
-        table = lenders.book_table(is_estimated)
-        books = [lenders.steady(seed, 150, 100, has_change) for seed in seeds(scale)]
-        found, years = pd.concat(findings(rows, table) for rows in books), 2 * len(books)
-        whole = "" if has_change else f"{len(found) / years:.2f}"
-        yield [name, years, f"{(found['segment'] != '').sum() / years:.2f}", whole]
-
-
-def real_file(file: DatedFile, scale: float) -> list[object]:
-    """Data checks are left out, since the files' feeds have real faults."""
-    column = REAL_SEGMENTS[file.name]
-    wanted = ["date", file.decision, file.attribute, column]
-    rows = pd.read_csv(DATA / "dated" / file.file, usecols=wanted, dtype=str).dropna()
-    rows = rows[rows["date"] <= file.last_day].sort_values("date", kind="stable")
-    rows = rows.assign(favoured=rows[file.decision] == file.favourable, noise=range(len(rows)))
-    table = {
-        "name": "benchmark",
-        "source": {"path": "snapshots/*.parquet"},
-        "columns": {"date": "date", "features": ["noise"], "segments": [column]},
-        "decision": {"column": "favoured", "approved": [True], "denied": [False]},
-        "sensitive": {file.attribute: {"reference": file.reference}},
-    }
-
-    def permuted(seed: int) -> pd.DataFrame:
-        order = np.lexsort(
-            (np.random.default_rng(seed).random(len(rows)), rows["date"].factorize()[0])
-        )
-        dealt = rows.assign(**{file.attribute: rows[file.attribute].to_numpy()[order]})
-        return findings(dealt, table).query("kind != 'data'")
-
-    histories = seeds(scale * min(2, 80_000 / len(rows)))
-    false, years = pd.concat(map(permuted, histories)), len(histories) * file.real.years
-    rates = (f"{count / years:.2f}" for count in ((false["segment"] != "").sum(), len(false)))
-    real = findings(rows, table).query("segment != ''")
-    named = f"{len(real)}, in {real['segment'].nunique()} of {rows[column].nunique()} segments"
-    return [file.name, f"{years:.0f}", *rates, named]
-
-
 def night_cost() -> list[str]:
-    """Whole nightly runs, two with the scan and two without. Six of 100 dealers are unfair."""
+    """Whole nightly runs, two with the scan and the early warning, and two without either."""
     rows = lenders.marking_dealers(FIRST_SEED, 274, 0, dealers=100)
     nights = rows["decided_at"].unique()[-4:]
     with tempfile.TemporaryDirectory() as folder:
@@ -131,7 +86,10 @@ def night_cost() -> list[str]:
             if at < len(nights) / 2:
                 times.append(seconds(monitor.run))
                 continue
-            with patch("fftree.steps.measure.scan_segments", return_value={}):
+            with (
+                patch("fftree.steps.measure.scan_segments", return_value={}),
+                patch("fftree.steps.early_warning._alarms", return_value=()),
+            ):
                 times.append(seconds(monitor.run))
     with_scan, without = np.reshape(times, (2, -1)).min(axis=1)
     return [f"{with_scan:.1f} s", f"{without:.1f} s", f"{with_scan / without:.2f}×"]
@@ -140,20 +98,17 @@ def night_cost() -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scale", type=float, nargs="?", default=1)
-    parser.add_argument("--only", choices=["delays", "alarms", "real", "cost"])
+    parser.add_argument("--only", choices=["delays", "cost"])
     options = parser.parse_args()
-    rates = ["Years", "False alarms a year: in segments", "In all"]
     tables = {
         "delays": (
             ["Harm", "Groups", "Lenders", "Median days", "Named in six months"],
             lambda: delays(options.scale),
         ),
-        "alarms": (["Simulated lender", *rates], lambda: false_alarms(options.scale)),
-        "real": (
-            ["Permuted file", *rates, "Findings in segments, unpermuted"],
-            lambda: (real_file(file, options.scale) for file in FILES),
+        "cost": (
+            ["One more night", "Without segments and early warning", "Ratio"],
+            lambda: [night_cost()],
         ),
-        "cost": (["One more night", "Without segment findings", "Ratio"], lambda: [night_cost()]),
     }
     for name, (header, rows) in tables.items():
         if options.only in (None, name):
