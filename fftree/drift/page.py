@@ -29,8 +29,12 @@ class _DriftTable(DataDriftPreset):  # type: ignore[misc]
         table.title = f"Among all applicants together: drift in {drifted} of {len(rows)} columns"
         table.params["rowsPerPage"] = len(rows)
         for graph in table.additionalGraphs:
-            layout = graph.params["layout"]
-            layout["xaxis"]["categoryorder"] = "category ascending"  # and not by height
+            layout, traces = graph.params["layout"], graph.params["data"]
+            # Bars come by height, and Evidently's build of Plotly draws nothing if told to sort.
+            labels = sorted({label for trace in traces for label in trace["x"]})
+            for trace in traces:
+                heights = dict(zip(trace["x"], trace["y"], strict=True))
+                trace["x"], trace["y"] = labels, [heights.get(label, 0) for label in labels]
             layout["yaxis"]["title"] = {"text": "Percent of applicants"}
             del layout["updatemenus"]  # a switch between counts and percent, which are the same
         return [table]

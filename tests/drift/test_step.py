@@ -73,10 +73,6 @@ def test_evidentlys_page_says_what_it_covers_and_links_back(drift):
 
 def test_evidentlys_charts_are_in_order_and_in_percent(drift):
     page = drift.page().html
-    graphs = json.loads(re.search(r"var additional_graphs_\w+ = (.*);", page)[1])
-    assert len(graphs) == 9
-    for graph in graphs.values():
-        assert graph["params"]["layout"]["xaxis"]["categoryorder"] == "category ascending"
     rows = json.loads(re.search(r"var metric_\w+ = (.*);", page)[1])["widgets"][0]["widgets"][0]
     [amount] = (row for row in rows["params"]["data"] if row["column_name"] == "amount")
     drawn = drift.shares.query("column == 'amount' and attribute == ''")

@@ -83,6 +83,10 @@ def test_evidentlys_page_draws_offline_and_runs_nothing_planted(browser, request
     with opened(browser, path, viewport=PHONE) as page:
         page.wait_for_selector("text=Drift Score")
         assert page.evaluate(OVERFLOW) == 0
+        page.locator("tbody button").nth(1).click()
+        page.wait_for_selector(".xtick", timeout=120_000)
+        labels = page.locator(".xtick").all_text_contents()
+        assert labels == sorted(labels)
         assert page.evaluate("window.ran") is None
         assert page.locator("img[src=x]").count() == 0
 
