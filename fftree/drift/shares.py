@@ -13,20 +13,20 @@ from fftree.wording import value_range
 _MOST_DECIMALS = 2  # whole percent
 
 
-class Share(NamedTuple):
+class BinShare(NamedTuple):
     bin: str
     baseline: float
     current: float
 
 
-def shares(histogram: Histogram) -> list[Share]:
+def shares(histogram: Histogram) -> list[BinShare]:
     """A bin of few people joins another. There are no shares where that leaves a single bin."""
     counts = np.column_stack([histogram.baseline, histogram.current])
     totals = counts.sum(axis=0)
     bins = _ranges(histogram, counts) if histogram.is_ordered else _categories(histogram, counts)
     places = min(int(decimals(totals.min())), _MOST_DECIMALS)
     found = [
-        Share(label, *(people / totals).round(places).tolist())
+        BinShare(label, *(people / totals).round(places).tolist())
         for label, people in bins
         if people.any()
     ]

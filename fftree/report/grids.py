@@ -17,7 +17,7 @@ _ORDER = ["review", SEE_FINDING, *STATUSES]
 
 
 @dataclass(frozen=True)
-class Sheet:
+class GapTable:
     """The gaps in one or more means, and how many groups have each status there."""
 
     means: list[GroupMean]
@@ -28,8 +28,8 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Grid:
-    main: Sheet  # of the decisions
-    topics: dict[str, list[Sheet]]  # the others
+    main: GapTable  # of the decisions
+    topics: dict[str, list[GapTable]]  # the others
     attributes: dict[str, list[GroupSummary]]  # the reference first, then the worst
     unmeasured: dict[str, list[str]]  # reason: the metrics that no group has
     notes: dict[str, int]  # a reason behind some cells: its footnote's number
@@ -49,7 +49,7 @@ def grid(
         elif is_tested or topic != DECISIONS.topic:
             topics[topic][gap.mean].append(gap)
 
-    def sheet(gaps: dict[GroupMean, list[GapMetric]]) -> Sheet:
+    def sheet(gaps: dict[GroupMean, list[GapMetric]]) -> GapTable:
         names = [gap.name for own in gaps.values() for gap in own]
         asked = [name for name in names if name in registry.disparities]
         worst = [
@@ -65,7 +65,7 @@ def grid(
         columns = {name: by_metric[name,][0].threshold for name in names}
         tally = {status: worst.count(status) for status in _ORDER if status in worst}
         has_finding = any(finding.metric in asked for finding in findings.open)
-        return Sheet(list(gaps), columns, tally, has_finding or "review" in tally)
+        return GapTable(list(gaps), columns, tally, has_finding or "review" in tally)
 
     main = sheet(topics.pop(DECISIONS.topic, {}))
     sheets = {

@@ -22,7 +22,7 @@ _MOST_ROWS = 600
 
 
 @dataclass(frozen=True)
-class Unit:
+class RankedSegment:
     name: str
     metrics: dict[str, Row]
     worst: Row
@@ -37,7 +37,7 @@ class Ranking:
     mean: GroupMean
     span: Span
     metrics: list[str]
-    units: list[Unit]
+    units: list[RankedSegment]
     chart: charts.Intervals
     left_out: int  # better units, beyond the page's limit
     finding: str  # the id of the finding whose days these are, or ""
@@ -113,7 +113,7 @@ def _rankings(
         for row in results:
             worst.setdefault(row.segment, row)
         units = [
-            Unit(segment, {each.metric: each for each in figures[*key, segment]}, row)
+            RankedSegment(segment, {each.metric: each for each in figures[*key, segment]}, row)
             for segment, row in worst.items()
         ]
         units = [unit for unit in units if drawn.name in unit.metrics]
