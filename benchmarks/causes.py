@@ -3,12 +3,11 @@
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import get_args
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from benchmarks.lenders import CAUSE, REFERENCES, Plant, as_rows, lender, monitor_table
+from benchmarks.lenders import CAUSE, REFERENCES, Lender, as_rows, lender, monitor_table
 from benchmarks.timing import print_table
 from fftree.config import parse_config
 from fftree.explain.attribution import Decomposition, GapChange
@@ -21,6 +20,7 @@ COLUMNS = {
     "kind": "Largest cause is the planted kind",
     "feature": "Largest row names the planted feature",
     "rule": "A rule change is reported",
+    "model": "The sentence blames the model",
     "covered": "Interval holds the planted size",
 }
 
@@ -36,17 +36,23 @@ def gap_change(baseline: pd.DataFrame, current: pd.DataFrame) -> GapChange:
     return GapChange(Group("race", "B", "A"), *sizes, *gaps, variance**0.5)
 
 
-def trial(seed: int, plant: Plant) -> dict[str, bool]:
+def decomposed(found: Lender) -> Decomposition:
     """What the comparison makes of one lender, from as many rows as a nightly run reads."""
-    found = lender(seed, plant)
-    config = parse_config(monitor_table(found.features), Path())
+    config = parse_config(monitor_table(found.features) | {"model": found.model}, Path())
     is_current = found.decisions["day"] >= "2026"
     sides = found.decisions[~is_current], found.decisions[is_current]
     rows = (as_rows(side[:ROWS_PER_PERIOD], found.features) for side in sides)
-    comparison = compare(config, *rows, references=REFERENCES)
-    split = Decomposition.of(gap_change(*sides), comparison)
-    marks = {"rule": any(rule.kind != "unchanged" for rule in comparison.rules)}
-    if plant != "nothing":
+    return Decomposition.of(gap_change(*sides), compare(config, *rows, references=REFERENCES))
+
+
+def trial(seed: int, plant: str) -> dict[str, bool]:
+    found = lender(seed, plant)
+    split = decomposed(found)
+    marks = {
+        "rule": any(rule.kind != "unchanged" for rule in split.rules),
+        "model": "model" in split.sentence().replace("the model's recommendation", ""),
+    }
+    if CAUSE[plant]:
         largest = max(split.totals, key=lambda share: abs(share.contribution))
         [own] = [share for share in split.totals if share.cause == CAUSE[plant]]
         marks["kind"] = largest is own
@@ -57,8 +63,8 @@ def trial(seed: int, plant: Plant) -> dict[str, bool]:
     return marks
 
 
-def main(first_seed: int = 10_000, lenders: int = 100) -> None:
-    def row(plant: Plant) -> list[object]:
+def main(first_seed: int = 20_000, lenders: int = 40) -> None:
+    def row(plant: str) -> list[object]:
         hits: Counter[str] = Counter()
         for seed in range(first_seed, first_seed + lenders):
             hits.update({name: int(is_hit) for name, is_hit in trial(seed, plant).items()})
@@ -66,7 +72,7 @@ def main(first_seed: int = 10_000, lenders: int = 100) -> None:
         return [plant, lenders, *shares]
 
     with threadpool_limits(1):
-        print_table(["Planted", "Lenders", *COLUMNS.values()], map(row, get_args(Plant)))
+        print_table(["Planted", "Lenders", *COLUMNS.values()], map(row, CAUSE))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Simulated lenders of many shapes, each with a known cause planted in its latest period."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,17 +9,28 @@ from scipy.special import expit, ndtr
 
 from fftree.rows import Rows
 
-Plant = Literal[
-    "nothing", "new rule", "moved cut-off", "new weight", "removed rule", "mix", "penalty"
-]
-CAUSE = {
+# What can be planted, and the cause that it is. The second set is of lenders with a score.
+PLAIN = {
+    "nothing": None,
     "new rule": "rules",
     "moved cut-off": "rules",
     "new weight": "rules",
     "removed rule": "rules",
     "mix": "mix",
     "penalty": "unexplained",
+    "outage": "rules",
 }
+SCORED = {
+    "nothing, with a model": None,
+    "new model": "model",
+    "roll-out": "model",
+    "overrides": "overrides",
+    "campaign": "mix",
+    "new rule, with a model": "rules",
+    "outage in the model": "model",
+    "undeclared model": "unexplained",
+}
+CAUSE = PLAIN | SCORED
 SHAPES = ("scorecard", "cut-offs", "both", "nested")
 # Each feature is a rising function of a standard normal trait; higher traits are better risks.
 _NUMBERS = {
@@ -37,41 +48,84 @@ FEATURES = [*_NUMBERS, *_CATEGORIES]
 
 @dataclass(frozen=True)
 class Lender:
-    decisions: pd.DataFrame  # the features, race, sex, day and approved
+    decisions: pd.DataFrame  # the features, race, sex, day, approved and the model's columns
     features: list[str]
-    shape: str
     feature: str | None  # the planted one
     planted: float  # the true change in the gap between races B and A
+    model: dict[str, Any] = field(default_factory=dict)  # its [model] section
 
 
-def lender(seed: int, plant: Plant) -> Lender:
+def lender(seed: int, plant: str) -> Lender:
     """A year of baseline, then January 2026. A plant moves the gap by 4 points or more."""
-    rng = np.random.default_rng([seed, get_args(Plant).index(plant)])
+    rng = np.random.default_rng([seed, list(CAUSE).index(plant)])
     shape = SHAPES[seed % len(SHAPES)]
     if plant in ("moved cut-off", "removed rule") and shape == "scorecard":
         shape = "both"
     if plant == "new weight" and shape in ("cut-offs", "nested"):
         shape = "scorecard"
     while True:
-        found = _attempt(rng, shape, plant)
-        if plant == "nothing" or abs(found.planted) >= 0.04:
+        found = _plain(rng, shape, plant) if plant in PLAIN else _scored(rng, plant)
+        if not CAUSE[plant] or abs(found.planted) >= 0.04:
             return found
 
 
-def _attempt(rng: np.random.Generator, shape: str, plant: Plant) -> Lender:
-    current = int(np.exp(rng.uniform(np.log(1500), np.log(20_000))))
-    baseline = min(current * int(rng.choice([1, 3, 12])), 30_000)
-    n = baseline + current
-    is_current = np.arange(n) >= baseline
-    share = rng.uniform(0.08, 0.4)
-    race = rng.choice(["A", "B", "C"], n, p=[0.9 - share, share, 0.1])
-    is_hit = race == "B"
+class _Book:
+    """A lender's applicants. Their traits share one factor, up to a correlation of 0.64."""
 
-    # Features share one factor, up to a correlation of 0.64, and one has a near twin.
-    loadings = rng.uniform(0, 0.8, len(FEATURES))
-    noise = rng.normal(size=(n, len(FEATURES)))
-    traits = rng.normal(size=(n, 1)) * loadings + noise * np.sqrt(1 - loadings**2)
-    traits -= is_hit[:, None] * rng.uniform(0, 0.4, len(FEATURES))
+    def __init__(self, rng: np.random.Generator) -> None:
+        current = int(np.exp(rng.uniform(np.log(1500), np.log(20_000))))
+        baseline = min(current * int(rng.choice([1, 3, 12])), 30_000)
+        self.rng, self.n = rng, baseline + current
+        self.is_current = np.arange(self.n) >= baseline
+        share = rng.uniform(0.08, 0.4)
+        self.race = rng.choice(["A", "B", "C"], self.n, p=[0.9 - share, share, 0.1])
+        self.is_hit = self.race == "B"
+        loadings = rng.uniform(0, 0.8, len(FEATURES))
+        noise = rng.normal(size=(self.n, len(FEATURES)))
+        self.traits = rng.normal(size=(self.n, 1)) * loadings + noise * np.sqrt(1 - loadings**2)
+        self.traits -= self.is_hit[:, None] * rng.uniform(0, 0.4, len(FEATURES))
+        self.day_of_month = rng.integers(0, 31, self.n)
+
+    def set_apart(self, at: int, by: float) -> np.ndarray:
+        """The traits, with race B's lower in one."""
+        traits = self.traits.copy()
+        traits[:, at] -= self.is_hit * by
+        return traits
+
+    def outage(self) -> np.ndarray:
+        """Whom a feed would fail in January: all or half, from its first day or a later one."""
+        first, share = self.rng.choice([0, 10, 20]), self.rng.choice([0.5, 1])
+        return (self.day_of_month >= first) & (self.rng.random(self.n) < share)
+
+    def features(self, shifted: np.ndarray, at: int) -> pd.DataFrame:
+        """As the file has them, with a near twin of one, and perhaps some that mean nothing."""
+        rng, seen = self.rng, np.where(self.is_current[:, None], shifted, self.traits)
+        table = pd.DataFrame(
+            {name: _value(name, seen[:, place]) for place, name in enumerate(FEATURES)}
+        )
+        table["twin"] = (0.85 * self.traits[:, at] + 0.53 * rng.normal(size=self.n)).round(2)
+        for number in range(rng.choice([0, 4, 11])):
+            is_missing = rng.random(self.n) < 0.1
+            table[f"x{number}"] = np.where(is_missing, np.nan, rng.normal(size=self.n))
+        return table
+
+    def decided(self, table: pd.DataFrame, old: np.ndarray, new: np.ndarray) -> pd.DataFrame:
+        """`old` and `new` are each applicant's chances of approval."""
+        rng, n = self.rng, self.n
+        days = np.where(self.is_current, 365 + self.day_of_month, rng.integers(0, 365, n))
+        return table.assign(
+            race=pd.Categorical(self.race),
+            sex=pd.Categorical(rng.choice(["F", "M"], n)),
+            day=np.datetime64("2025-01-01") + days,
+            approved=rng.random(n) < np.where(self.is_current, new, old),
+        )
+
+    def gap(self, chance: np.ndarray) -> float:
+        return chance[self.is_hit].mean() - chance[self.race == "A"].mean()
+
+
+def _plain(rng: np.random.Generator, shape: str, plant: str) -> Lender:
+    book = _Book(rng)
     order = rng.permutation(len(FEATURES))
     cut_on, weighed = order[: rng.integers(2, 4)], order[1 : rng.integers(4, 7)]
     floors = dict(zip(cut_on, rng.uniform(-1.6, -0.8, 3), strict=False))
@@ -87,13 +141,14 @@ def _attempt(rng: np.random.Generator, shape: str, plant: Plant) -> Lender:
             "moved cut-off": cut_on,
             "removed rule": cut_on,
             "mix": used,
+            "outage": used,
         }.get(plant, order)
     )
-    if CAUSE.get(plant) == "rules":
-        traits[:, at] -= is_hit * rng.uniform(0.3, 0.8)  # or no rule on it could move a gap
-    shifted = traits.copy()
-    if plant == "mix":
-        shifted[:, at] -= is_hit * rng.uniform(0.4, 1)
+    if CAUSE[plant] == "rules":  # the races must differ in it, or no rule on it could move a gap
+        book.traits = book.set_apart(at, rng.uniform(0.3, 0.8))
+    shifted = book.set_apart(at, rng.uniform(0.4, 1) if plant == "mix" else 0)
+    read, is_out = shifted.copy(), book.outage() & (plant == "outage")
+    read[is_out, at] = rng.choice([-3, 0])  # a missing value counts as the worst, or as average
     new_floors, new_weights = dict(floors), weights.copy()
     if plant == "moved cut-off":
         new_floors[at] += rng.uniform(0.4, 0.9)
@@ -104,7 +159,7 @@ def _attempt(rng: np.random.Generator, shape: str, plant: Plant) -> Lender:
 
     def chance(z: np.ndarray, floors: dict[int, float], weights: np.ndarray) -> np.ndarray:
         z = _as_recorded(z)
-        p = expit(intercept + z @ weights) if shape in ("scorecard", "both") else np.ones(n)
+        p = expit(intercept + z @ weights) if shape in ("scorecard", "both") else np.ones(book.n)
         fails = [z[:, place] < floor for place, floor in floors.items()]
         if shape == "nested":  # a weak file on one count needs a strong one on another
             fails.append((z[:, order[-1]] < 0) & (z[:, order[-2]] < -0.3))
@@ -112,33 +167,93 @@ def _attempt(rng: np.random.Generator, shape: str, plant: Plant) -> Lender:
             p = p * ~np.any(fails, axis=0)
         return overrides + (1 - 2 * overrides) * p
 
-    old, new = chance(traits, floors, weights), chance(shifted, new_floors, new_weights)
+    old, new = chance(book.traits, floors, weights), chance(read, new_floors, new_weights)
     if plant == "new rule":
-        new = new * (_as_recorded(traits)[:, at] >= rng.uniform(-1.3, -0.5))
+        new = new * (_as_recorded(book.traits)[:, at] >= rng.uniform(-1.3, -0.5))
     elif plant == "penalty" and rng.random() < 0.5:
-        new = new * (1 - is_hit * rng.uniform(0.1, 0.35))
+        new = new * (1 - book.is_hit * rng.uniform(0.1, 0.35))
     elif plant == "penalty":
-        odds = np.exp(is_hit * rng.uniform(-2, -0.7))
+        odds = np.exp(book.is_hit * rng.uniform(-2, -0.7))
         new = new * odds / (new * odds + 1 - new)
 
-    seen = np.where(is_current[:, None], shifted, traits)
-    table = pd.DataFrame(
-        {name: _value(name, seen[:, place]) for place, name in enumerate(FEATURES)}
-    )
-    table["twin"] = (0.85 * traits[:, at] + 0.53 * rng.normal(size=n)).round(2)
-    for number in range(rng.choice([0, 4, 11])):
-        table[f"x{number}"] = np.where(rng.random(n) < 0.1, np.nan, rng.normal(size=n))
-    features = list(table.columns)
-    days = np.where(is_current, 365 + rng.integers(0, 31, n), rng.integers(0, 365, n))
+    table = book.features(shifted, at)
+    table[FEATURES[at]] = table[FEATURES[at]].mask(is_out & book.is_current)
+    feature = None if plant in ("nothing", "penalty") else FEATURES[at]
+    return Lender(book.decided(table, old, new), list(table), feature, book.gap(new - old))
+
+
+def _scored(rng: np.random.Generator, plant: str) -> Lender:
+    """A score and a knock-out rule give a recommendation, which underwriters may override.
+
+    The score may have an interaction and an input that the file lacks, and be a chance of default.
+    """
+    book = _Book(rng)
+    order = rng.permutation(len(FEATURES))
+    weighed, weights = order[1 : rng.integers(4, 7)], np.zeros(len(FEATURES))
+    weights[weighed] = rng.uniform(0.3, 1, len(weighed))
+    weights /= (book.traits @ weights).std()
+    unseen, twist = rng.choice([0, 0.3, 0.7]) * rng.normal(size=book.n), rng.choice([0, 0.2])
+    cutoff, floor = rng.uniform(-0.9, -0.3), rng.uniform(-1.8, -1.2)
+    denied, approved = rng.choice([0, 0.02, 0.08]), rng.choice([0.05, 0.2, 0.5])
+
+    at = rng.choice(weighed if plant in ("campaign", "outage in the model") else order[1:])
+    book.traits = book.set_apart(at, rng.uniform(0.3, 0.8))
+    shifted = book.set_apart(at, rng.uniform(0.4, 1) if plant == "campaign" else 0)
+    read, is_out = shifted.copy(), book.outage() & (plant == "outage in the model")
+    read[is_out, at] = rng.choice([-3, 0])
+    has_new_model = plant in ("new model", "roll-out", "undeclared model")
+    share = rng.uniform(0.2, 0.6) if plant == "roll-out" else has_new_model
+    is_new = rng.random(book.n) < share
+    extra_weight = rng.uniform(0.4, 1) * is_new
+
+    def points(z: np.ndarray) -> np.ndarray:
+        z = _as_recorded(z)
+        return z @ weights + twist * z[:, weighed[0]] * z[:, weighed[1]] + unseen
+
+    def passes(z: np.ndarray, points: np.ndarray) -> np.ndarray:
+        return (points >= cutoff) & (_as_recorded(z)[:, order[0]] >= floor)
+
+    def chance(is_passed: np.ndarray, points: np.ndarray, denied: Any, approved: Any) -> np.ndarray:
+        is_near_miss = (points < cutoff) & (points >= cutoff - 0.7)
+        return np.where(is_passed, 1 - denied, approved * is_near_miss)
+
+    before, after = points(book.traits), points(read) + extra_weight * _as_recorded(read)[:, at]
+    passed, passes_now = passes(book.traits, before), passes(read, after)
+    rates = denied, approved
+    if plant == "overrides" and rng.random() < 0.5:
+        rates = denied + book.is_hit * rng.uniform(0.08, 0.25), approved
+    elif plant == "overrides":
+        rates = denied, np.where(book.is_hit, 0.02, rng.uniform(0.5, 0.8))
+    old, new = chance(passed, before, denied, approved), chance(passes_now, after, *rates)
+    if plant == "new rule, with a model":
+        is_clear = _as_recorded(book.traits)[:, at] >= rng.uniform(-1.3, -0.5)
+        new = new * is_clear
+        passes_now &= is_clear | (rng.random() < 0.5)  # or it comes after the recommendation
+
+    table = book.features(shifted, at)
+    table[FEATURES[at]] = table[FEATURES[at]].mask(is_out & book.is_current)
+    features, final = list(table), np.where(book.is_current, after, before)
+    is_risk = rng.random() < 0.3
     table = table.assign(
-        race=pd.Categorical(race),
-        sex=pd.Categorical(rng.choice(["F", "M"], n)),
-        day=np.datetime64("2025-01-01") + days,
-        approved=rng.random(n) < np.where(is_current, new, old),
+        model_score=expit(-3 - final).round(4) if is_risk else (600 + 50 * final).round(),
+        version=pd.Categorical(np.where(is_new & book.is_current, "v2", "v1")),
+        recommended=np.where(book.is_current, passes_now, passed).astype(float),
     )
-    planted = (new - old)[is_hit].mean() - (new - old)[race == "A"].mean()
-    has_feature = plant not in ("nothing", "penalty")
-    return Lender(table, features, shape, FEATURES[at] if has_feature else None, planted)
+    model: dict[str, Any] = {"score": "model_score", "higher_is_better": not is_risk}
+    if plant == "roll-out" or rng.random() < 0.5:
+        model["version"] = "version"
+    if plant == "overrides" or rng.random() < 0.7:
+        model |= {"recommendation": "recommended", "approve": [1]}
+    if plant == "undeclared model" or rng.random() < 0.5:
+        features.append("model_score")
+    feature = {"overrides": None, "undeclared model": "model_score"}.get(plant, FEATURES[at])
+    return Lender(
+        book.decided(table, old, new),
+        features,
+        feature if CAUSE[plant] else None,
+        book.gap(new - old),
+        {} if plant == "undeclared model" else model,
+    )
 
 
 def _value(name: str, trait: np.ndarray) -> np.ndarray | pd.Categorical:
@@ -178,4 +293,6 @@ def as_rows(decisions: pd.DataFrame, features: list[str]) -> Rows:
     keys = np.sort(np.random.default_rng(0).integers(0, 2**63, len(decisions), dtype=np.uint64))
     names = {name: f"features:{name}" for name in features}
     names |= {name: f"groups:{name}" for name in REFERENCES}
+    names |= {name: f"model:{name}" for name in ("version", "recommended")}
+    decisions = decisions.assign(**{"model:score": decisions.get("model_score")})
     return Rows(decisions.rename(columns=names).reset_index(drop=True).assign(key=keys))

@@ -17,6 +17,7 @@ import pandas as pd
 from fftree.explain.comparison import SampledComparison
 from fftree.explain.groups import Group
 from fftree.explain.rule_changes import SampledRule
+from fftree.explain.stories import Story
 from fftree.privacy import decimals
 from fftree.results.explanation import RULE_GROUPS, Cause, InferredRule, Unavailable
 from fftree.stats.arrays import divide
@@ -24,6 +25,14 @@ from fftree.stats.estimates import MIN_GROUP, Z_95
 from fftree.wording import applicants, capitalised, day_name, feature_name, sentence
 
 CAUSES: tuple[Cause, ...] = get_args(Cause)
+_ALWAYS: tuple[Cause, ...] = ("mix", "rules", "unexplained")
+_LABELS: dict[Cause, str] = {
+    "mix": "Who applied",
+    "rules": "Rules",
+    "model": "Model",
+    "overrides": "Overrides",
+    "unexplained": "Unexplained",
+}
 _MOST_BARS = 6
 _LEAST_MAIN_SHARE = 0.4  # by judgement: a smaller cause is not "the" cause
 
@@ -73,12 +82,12 @@ class Contribution(NamedTuple):
 
     @property
     def label(self) -> str:
-        if self.cause == "unexplained":
-            return "Unexplained"
-        name = feature_name(self.feature)
+        name, label = feature_name(self.feature), _LABELS[self.cause]
         if self.cause == "mix":
-            return f"Who applied: {name or 'features together'}"
-        return f"Rule on {name}" if name else "Standard for everyone"
+            return f"{label}: {name or 'features together'}"
+        if self.cause == "rules":
+            return f"Rule on {name}" if name else "Standard for everyone"
+        return f"{label}: {name}" if name else label
 
     def row(self) -> dict[str, Any]:
         return self._asdict() | _interval(self.contribution, self.error)
@@ -96,38 +105,41 @@ class Decomposition:
     contributions: list[Contribution]
     totals: list[Contribution]  # by cause
     rules: list[SampledRule]
+    stories: list[Story]
     reason: str = ""  # why nothing could be attributed
 
     @classmethod
     def of(cls, gap: GapChange, comparison: SampledComparison | Unavailable) -> Self:
         whole = [Contribution("unexplained", "", gap.change, gap.error)]
         if isinstance(comparison, Unavailable):
-            return cls(gap, whole, whole, [], comparison.reason)
+            return cls(gap, whole, whole, [], [], comparison.reason)
         sampled, (attribute, group, reference) = comparison.changes, gap.group
         places = {each[:2]: place for place, each in enumerate(sampled.groups)}
         own, base = places.get((attribute, group)), places.get((attribute, reference))
         if own is None or base is None:
-            return cls(gap, whole, whole, [], "The group is too rare to trace its gap to a cause.")
-        change = sampled.change[own] - sampled.change[base]
-        variance = sampled.variance[own] + sampled.variance[base]
-        variance += change**2 * sampled.relative_variances
+            reason = "The group is too rare to trace its gap to a cause."
+            return cls(gap, whole, whole, [], [], reason)
+        change, variance = sampled.of_gap(own, base)
         covariance = sampled.covariance[own] + sampled.covariance[base]
-        parts, totals = slice(-len(CAUSES)), slice(-len(CAUSES), None)
+        # The parts come first and then the totals, each ending with the unexplained one.
+        first_total = sampled.components.index(("mix", None))
+        parts, totals = slice(first_total), slice(first_total, None)
         if (noise := covariance[parts].sum()) > 0:
             change += (gap.change - change[parts].sum()) * covariance / noise
-        change[[-len(CAUSES) - 1, -1]] += gap.change - change[parts].sum()
+        change[[first_total - 1, -1]] += gap.change - change[parts].sum()
         found = [
             Contribution(cause, feature or "", float(size), math.sqrt(spread))
             for (cause, feature), size, spread in zip(
                 sampled.components, change, variance, strict=True
             )
         ]
-        return cls(gap, found[parts], found[totals], comparison.rules)
+        return cls(gap, found[parts], found[totals], comparison.rules, comparison.stories)
 
     def causes(self) -> list[dict[str, Any]]:
         """Rows of CAUSES. Every cause has one, so that none found reads as 0."""
         named = {each.cause for each in self.contributions}
-        zeros = [Contribution(cause, "", 0, math.nan) for cause in CAUSES if cause not in named]
+        absent = {*_ALWAYS, *(each.cause for each in self.totals)} - named
+        zeros = [Contribution(cause, "", 0, math.nan) for cause in absent]
         in_order = sorted(self.contributions + zeros, key=lambda each: CAUSES.index(each.cause))
         gap = self.gap.row()
         return [gap | each.row() for each in in_order]
@@ -138,9 +150,9 @@ class Decomposition:
         explained.sort(key=lambda each: -abs(each.contribution))
         largest = [each for each in explained[:_MOST_BARS] if abs(each.contribution) >= 1e-3]
         bars = []
-        for cause, label in zip(CAUSES, ("Who applied", "Rules"), strict=False):
+        for cause, label in _LABELS.items():
             shown = [each for each in largest if each.cause == cause]
-            bars += [(each, each.label) for each in shown]
+            bars += [(each, (self._story(each) or each).label) for each in shown]
             if rest := [each for each in explained if each.cause == cause and each not in shown]:
                 size = sum(each.contribution for each in rest)
                 joined = Contribution(cause, "", size, math.hypot(*(each.error for each in rest)))
@@ -169,7 +181,8 @@ class Decomposition:
         if way * total.contribution <= needed:
             return None
         own = [each for each in self.contributions if each.cause == total.cause]
-        return max(own, key=lambda each: way * each.contribution)
+        main = max(own, key=lambda each: way * each.contribution)
+        return None if main.cause == "model" and not self._story(main) else main
 
     def sentence(self, since: date | None = None, has_days: bool = True) -> str:
         """Why the gap moved, safe to publish. `since` is the start of a finding."""
@@ -191,8 +204,13 @@ class Decomposition:
         is_all = abs(main.contribution) >= abs(gap.change) or size == whole
         amount = f"{'all' if is_all else f'{size} of the'} {whole} {unit} by which the gap {grew}"
         ending = f"That explains {amount}."
-        if main.cause == "unexplained":
-            who, way = applicants(*gap.group[:2]), "less" if main.contribution < 0 else "more"
+        who, way = applicants(*gap.group[:2]), "less" if main.contribution < 0 else "more"
+        if told := self._story(main):
+            story, ending = told.clause, f"{ending} {told.advice}".strip()
+        elif main.cause == "overrides":
+            towards = "against" if main.contribution < 0 else "in favour of"
+            story = f"overrides of the model's recommendation have moved {towards} {who}"
+        elif main.cause == "unexplained":
             story = f"{who} are approved {way} often, other things being equal"
             ending = (
                 f"Rules and who applied leave unexplained {amount}. Something that the features "
@@ -211,6 +229,9 @@ class Decomposition:
             story = f"decisions depend differently on {name}"
         opening = f"since {day_name(since, has_days)}, " if since else ""
         return f"{capitalised(opening + story)}. {ending}"
+
+    def _story(self, part: Contribution) -> Story | None:
+        return next((each for each in self.stories if (each.cause, each.feature) == part[:2]), None)
 
     def _changed_rule(self, feature: str) -> SampledRule | None:
         changed = (rule for rule in self.rules if rule.kind != "unchanged")

@@ -1,35 +1,29 @@
-"""Splits the change in each group's gap into mix, rules and unexplained.
+"""Splits the change in each group's approval rate among its causes.
 
-Each decision is written as a sum of parts: one per feature for where the applicant stands, one
-per shifted rule, and a remainder. The change in a gap is linear in the decisions, so the same
-difference taken of each part gives contributions that add up to it. Mix is valued midway between
-the old rules and the new, and rules midway between the old applicants and the new: Kitagawa's
-(1955) decomposition, which is the average over both orders.
+The change is linear in the decisions, so the same difference taken of each of their parts gives
+contributions that add up to it. A remainder keeps only its like-for-like change, under overlap
+weights (Li, Morgan and Zaslavsky, 2018), and gives the rest to mix.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 
+from fftree.explain.decision_parts import Component, DecisionParts
 from fftree.explain.groups import Group, GroupWeights
-from fftree.explain.shifts import TwoPeriods
+from fftree.explain.two_periods import TwoPeriods
 from fftree.jobs import StoredArray
 from fftree.results.explanation import Cause
 from fftree.stats.arrays import Floats, divide
-from fftree.stats.scorecard import columns_of
 
-_BACKGROUND_ROWS = 200  # for a feature's partial dependence; what they miss goes to mix's rest
-_MIX_REST = (("mix", ""), ("mix", None))
 _DECIMALS = 9  # so that no result depends on the order in which a machine adds
-
-Component = tuple[Cause, str | None]  # with its feature; None for the cause's total
 
 
 @dataclass(frozen=True)
 class ComponentChanges:
     """By group and component: the change in its mean, that change's variance, and its covariance
-    with the change in the approval rate. The unexplained component and the three totals come last.
+    with the change in the approval rate. Each cause's total is among the components.
     """
 
     groups: list[Group]
@@ -39,18 +33,29 @@ class ComponentChanges:
     variance: StoredArray
     covariance: StoredArray
 
+    def of_gap(self, own: int, base: int) -> tuple[Floats, Floats]:
+        """Each component's part in the change in a gap between two groups, and its variance."""
+        change = self.change[own] - self.change[base]
+        sampling = self.variance[own] + self.variance[base]
+        return change, sampling + change**2 * self.relative_variances
 
-def component_changes(periods: TwoPeriods, members: GroupWeights) -> ComponentChanges:
-    parts, relative_variances = _parts(periods)
-    names = list(parts)
-    values = list(parts.values())
-    for cause in get_args(Cause):
-        own = [part for part in parts if part[0] == cause]
-        names.append((cause, None))
-        values.append(sum((parts[part] for part in own), np.zeros(periods.table.rows)))
-    matrix = np.column_stack([*values, periods.approved])
 
-    to_mix = [(name in _MIX_REST) - (name[0] == "unexplained") for name in names] + [0]
+def component_changes(
+    periods: TwoPeriods, parts: DecisionParts, causes: Sequence[Cause], members: GroupWeights
+) -> ComponentChanges:
+    names: list[Component] = [*parts.values, *((cause, None) for cause in causes)]
+    totals = (
+        sum(
+            (part for name, part in parts.values.items() if name[0] == cause),
+            0 * periods.propensity,
+        )
+        for cause in causes
+    )
+    matrix = np.column_stack([*parts.values.values(), *totals, periods.approved])
+
+    def with_total(component: Component) -> Floats:
+        return np.array([name in (component, (component[0], None)) for name in names] + [0.0])
+
     change = np.zeros((len(members.groups), matrix.shape[1]))
     variance, covariance = change.copy(), change.copy()
     for sign, is_in in ((1, periods.is_current), (-1, ~periods.is_current)):
@@ -59,58 +64,35 @@ def component_changes(periods: TwoPeriods, members: GroupWeights) -> ComponentCh
         squares = own_members.mean_weights.power(2)
         weight, sums = squares.sum(axis=1)[:, None], squares @ rows
         change += sign * means
-        # What the model misses can itself differ between kinds of applicant. With both periods
-        # weighted to the same applicants (overlap weights), only the like-for-like part of it
-        # stays unexplained.
-        overlap = abs(periods.is_current - periods.propensity)[is_in]
-        weighted = own_members.means(np.column_stack([overlap * rows[:, -2], overlap]))
-        is_steady = weighted[:, 1] > overlap.min() / 2  # regressed probabilities may not be
-        like_for_like = np.where(is_steady, divide(*weighted.T), means[:, -2])
-        change += sign * np.outer(means[:, -2] - like_for_like, to_mix)
         variance += np.maximum(squares @ (rows * rows) - 2 * means * sums + weight * means**2, 0)
         covariance += squares @ (rows * rows[:, -1:]) - means * sums[:, -1:]
         covariance += (weight * means - sums) * means[:, -1:]
-    relative_variances["rules", None] = min(relative_variances.values(), default=0)
+        for component, values, propensity in parts.remainders:
+            overlap = abs(periods.is_current - propensity)[is_in]
+            moved, noise = _due_to_mix(values[is_in], overlap, own_members, squares)
+            source, mix = with_total(component), with_total(("mix", ""))
+            change += sign * np.outer(moved, mix - source)
+            variance += np.outer(noise, mix + source)
+    relative = dict(parts.relative_variances)
+    of_rules = (value for (cause, _), value in relative.items() if cause == "rules")
+    relative["rules", None] = min(of_rules, default=0)
     is_known = ~np.isnan(change[:, -1])
     return ComponentChanges(
         [group for group, is_in_both in zip(members.groups, is_known, strict=True) if is_in_both],
         names,
-        np.array([round(relative_variances.get(name, 0), _DECIMALS) for name in names]),
+        np.array([round(relative.get(name, 0), _DECIMALS) for name in names]),
         change[is_known, :-1].round(_DECIMALS),
         variance[is_known, :-1].round(2 * _DECIMALS - 4),
         covariance[is_known, :-1].round(2 * _DECIMALS - 4),
     )
 
 
-def _parts(periods: TwoPeriods) -> tuple[dict[Component, Floats], dict[Component, float]]:
-    """Each row's decision in parts, and the squared relative error of each rule's part."""
-    table, model = periods.table, periods.approval.blind(periods.table)
-    rules = [shift for shift in periods.shifts if shift.is_rule]
-
-    def halfway(values: list[Floats], propensity: Floats) -> Floats:
-        """The chance of approval midway between the old rules and the new: both orders at once."""
-        rate = model.rate(values)
-        return rate + (0.5 - propensity) * sum(shift.effect(values, rate) for shift in rules)
-
-    parts: dict[Component, Floats] = {}
-    used = {column for term in model.terms for column in columns_of(term)}
-    used |= {cut.column for shift in rules for cut in shift.box}
-    some = np.linspace(0, table.rows - 1, min(table.rows, _BACKGROUND_ROWS)).astype(int)
-    background = [values[some, None] for values in table.values]
-    for place in sorted(used):
-        column = table.columns[place]
-        varied = [*background[:place], column.typical[None, :], *background[place + 1 :]]
-        by_bin = halfway(varied, periods.propensity[some, None]).mean(axis=0)
-        parts["mix", column.name] = by_bin[column.bins]
-    standing = np.broadcast_to(halfway(table.values, periods.propensity), table.rows)
-    parts["mix", ""] = standing - sum(parts.values())
-
-    relative_variances: dict[Component, float] = {}
-    for shift in rules:
-        effect = (periods.is_current - 0.5) * shift.effect(table.values, periods.approval.fitted)
-        names = [table.columns[cut.column].name for cut in shift.box] or [""]
-        for name in names:
-            parts["rules", name] = parts.get(("rules", name), 0) + effect / len(names)
-            relative_variances.setdefault(("rules", name), 1 / shift.chi_square)
-    parts["unexplained", ""] = periods.approved.astype(np.float64) - sum(parts.values())
-    return parts, relative_variances
+def _due_to_mix(
+    values: Floats, overlap: Floats, members: GroupWeights, squares: Floats
+) -> tuple[Floats, Floats]:
+    """Each group's mean of `values` less its weighted mean, and the variance of that."""
+    plain, weighted, weight = members.means(np.column_stack([values, overlap * values, overlap])).T
+    is_steady = weight > overlap.min() / 2  # regressed probabilities may not be
+    sums = (squares @ (values[:, None] ** 2 * overlap[:, None] ** np.arange(3))).T
+    noise = sums[0] - 2 * divide(sums[1], weight) + divide(sums[2], weight**2)
+    return np.where(is_steady, [plain - divide(weighted, weight), np.maximum(noise, 0)], 0)

@@ -1,32 +1,45 @@
 """The job that compares two spans of decisions: what changed, and what it did to each gap."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from fftree.config import MonitorConfig
+from fftree.explain import stories
 from fftree.explain.causes import ComponentChanges, component_changes
 from fftree.explain.conditions import ConditionWords
+from fftree.explain.decision_parts import decision_parts
 from fftree.explain.groups import Group, GroupWeights, group_columns, joined
+from fftree.explain.outages import NEVER_COLLECTED, find_outages, restored
 from fftree.explain.rule_changes import RuleReader, SampledRule
-from fftree.explain.shifts import find_shifts
+from fftree.explain.score_changes import (
+    ScoreChange,
+    Versions,
+    find_score_change,
+    likely_score,
+    on_one_scale,
+)
+from fftree.explain.stories import Story
+from fftree.explain.two_periods import fit_periods
 from fftree.jobs import StoredArray
-from fftree.results.explanation import Unavailable
+from fftree.results.explanation import Cause, Unavailable
 from fftree.rows import Rows
 from fftree.stats.arrays import Flags
 from fftree.stats.binning import MISSING_BIN, BinnedTable
-from fftree.stats.estimates import MIN_GROUP
+from fftree.stats.estimates import MIN_GROUP, Z_95
 
 # By judgement: past these, too few applicants have a like one on the other side.
-_ABSENT = 0.98  # the share of missing values at which a feature was not collected
 _APART, _APART_IF_ABSENT = 0.8, 0.25  # the share of a feature's distribution that has moved
+_DRIVERS = 2  # a knock-out rule may decide more than the score does
 
 
 @dataclass(frozen=True)
 class SampledComparison:
     changes: ComponentChanges
     rules: list[SampledRule]
+    stories: list[Story]
     groups: list[Group]
     people: StoredArray  # of each group, in the current span's sample
     rows: tuple[int, int]  # sampled from the baseline and from the current span
@@ -37,25 +50,83 @@ def compare(
 ) -> SampledComparison | Unavailable:
     if min(len(baseline), len(current)) < MIN_GROUP:
         return Unavailable(f"Causes need {MIN_GROUP} decisions or more on each side.")
-    rows = joined(baseline, current)
+    model, rows = config.model, joined(baseline, current)
     is_current = np.arange(len(rows)) >= len(baseline)
-    features, groups = rows.features, group_columns(config, rows)
+    versions = Versions.of(rows.version, is_current) if model.version else None
+    is_new = versions.is_new if versions and versions.name else None
+    # What the model puts out is no trait of the applicant, even if it is listed as a feature.
+    features = rows.features.drop(columns=[model.version, model.recommendation], errors="ignore")
+    if model.score:
+        features[model.score] = on_one_scale(rows.score, is_current if is_new is None else is_new)
+
+    groups = group_columns(config, rows)
     table = BinnedTable(features, groups)
+    if outages := find_outages(table, rows, is_current):
+        features = restored(features, table, rows, outages, [model.score] if model.score else [])
+        table = BinnedTable(features, groups)
     is_usable = _is_comparable(table, is_current)[: features.shape[1]]
     if not is_usable.any():
         return Unavailable("No feature has values that vary on both sides, so none can be a cause.")
     if not is_usable.all():
-        table = BinnedTable(features.loc[:, is_usable], groups)
-    members = GroupWeights.of(rows, references)
-    periods = find_shifts(table, rows.approved, is_current)
+        features = features.loc[:, is_usable]
+        table = BinnedTable(features, groups)
+    places = {str(name): place for place, name in enumerate(features.columns)}
+    failed = {places[each.feature]: each.is_out for each in outages if each.feature in places}
+
+    members, causes = GroupWeights.of(rows, references), list(_causes(config))
+    recommended = rows.recommended if model.recommendation else None
+    score_place = places.get(model.score or "")
+    periods = fit_periods(table, rows.approved, is_current, failed, recommended, score_place)
+
+    def score_change(place: int) -> ScoreChange:
+        others = BinnedTable(features.assign(**{table.columns[place].name: 0.0}), groups)
+        scores = table.values[place]
+        return find_score_change(others, place, scores, is_current, rows.day, versions, failed)
+
+    score = None if score_place is None else score_change(score_place)
+    changes = component_changes(periods, decision_parts(periods, score, is_new), causes, members)
+    candidates = [] if model.score else _blamed_drivers(changes, features)
+    if candidates and (name := likely_score(features, candidates)):
+        suspect = score_change(places[name])
+        if suspect.is_confirmed:
+            score, parts = suspect, decision_parts(periods, suspect, None, is_declared=False)
+            changes = component_changes(periods, parts, causes, members)
     words = ConditionWords(features, config.surrogate.words)
     return SampledComparison(
-        component_changes(periods, members),
+        changes,
         RuleReader(periods, rows.day, members, words).read(),
+        stories.tell(changes.components, periods, score, versions, outages),
         members.groups,
         members.totals(is_current).round(6),
         (len(baseline), len(current)),
     )
+
+
+def _causes(config: MonitorConfig) -> Iterator[Cause]:
+    yield from ("mix", "rules")
+    if config.model.score or config.model.version:
+        yield "model"
+    if config.model.recommendation:
+        yield "overrides"
+    yield "unexplained"
+
+
+def _blamed_drivers(changes: ComponentChanges, features: pd.DataFrame) -> list[str]:
+    """The numbers that decide most, if applicants seem to have changed in one of them."""
+    numbers = set(features.select_dtypes("number"))
+    names = {
+        at: name for at, (cause, name) in enumerate(changes.components) if cause == "mix" and name
+    }
+    by_weight = np.argsort(-changes.variance.sum(axis=0), kind="stable").tolist()
+    drivers = [at for at in by_weight if names.get(at) in numbers][:_DRIVERS]
+    places = {group: place for place, group in enumerate(changes.groups)}
+    for group, own in places.items():
+        base = places.get(group._replace(group=group.reference))
+        if group.is_compared and base is not None:
+            change, variance = changes.of_gap(own, base)
+            if (change**2 > Z_95**2 * variance)[drivers].any():
+                return [names[at] for at in drivers]
+    return []
 
 
 def _is_comparable(table: BinnedTable, is_current: Flags) -> Flags:
@@ -68,6 +139,6 @@ def _is_comparable(table: BinnedTable, is_current: Flags) -> Flags:
     apart = np.where(
         table.is_numeric, abs(moved.cumsum(axis=1)).max(axis=1), abs(moved).sum(axis=1) / 2
     )
-    is_absent = np.maximum(before, after)[:, MISSING_BIN] > _ABSENT
+    is_absent = np.maximum(before, after)[:, MISSING_BIN] > NEVER_COLLECTED
     varies = (table.counts > 0).sum(axis=1) > 1
     return np.asarray(varies & (apart < np.where(is_absent, _APART_IF_ABSENT, _APART)))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fftree.explain.conditions import ConditionWords
 from fftree.explain.groups import GroupWeights
-from fftree.explain.shifts import TwoPeriods
+from fftree.explain.two_periods import TwoPeriods
 from fftree.jobs import StoredArray
 from fftree.privacy import SMALL_CELL
 from fftree.results.explanation import RuleKind

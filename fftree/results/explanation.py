@@ -28,7 +28,7 @@ from fftree.results.schema import (
 )
 from fftree.stats.arrays import Flags
 
-Cause = Literal["mix", "rules", "unexplained"]
+Cause = Literal["mix", "rules", "model", "overrides", "unexplained"]
 RuleKind = Literal["added", "removed", "moved", "unchanged"]
 
 

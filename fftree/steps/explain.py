@@ -159,6 +159,8 @@ def _job(
     parts: tuple[Part, ...] = ("features", "groups")
     if context.config.outcome and compute in (find_alternatives, retrain):
         parts += ("outcome",)
+    if compute is compare:
+        parts += ("model",)
     return Job(compute, spans, parts, limit, arguments | {"references": context.history.references})
 
 
