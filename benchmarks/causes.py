@@ -63,7 +63,7 @@ def trial(seed: int, plant: str) -> dict[str, bool]:
     return marks
 
 
-def main(first_seed: int = 20_000, lenders: int = 40) -> None:
+def main(first_seed: int = 20_000, lenders: int = 30) -> None:
     def row(plant: str) -> list[object]:
         hits: Counter[str] = Counter()
         for seed in range(first_seed, first_seed + lenders):

@@ -147,6 +147,8 @@ class Decomposition:
     def bars(self) -> list[dict[str, Any]]:
         """Rows of WATERFALL."""
         *explained, unexplained = self.contributions
+        if (main := self.main) and main[:2] == ("mix", ""):  # the sentence's figure needs its bar
+            explained = [main, *(each for each in explained if each.cause != "mix")]
         explained.sort(key=lambda each: -abs(each.contribution))
         largest = [each for each in explained[:_MOST_BARS] if abs(each.contribution) >= 1e-3]
         bars = []
@@ -172,7 +174,10 @@ class Decomposition:
 
     @property
     def main(self) -> Contribution | None:
-        """The largest contribution of the largest cause, if that cause is clear of chance."""
+        """The largest contribution of the largest cause, if that cause is clear of chance.
+
+        Mix that no one feature carries is taken whole.
+        """
         if self.reason or not self.gap.has_enough or not self.gap.is_beyond_chance:
             return None
         way = math.copysign(1, self.gap.change)
@@ -182,6 +187,9 @@ class Decomposition:
             return None
         own = [each for each in self.contributions if each.cause == total.cause]
         main = max(own, key=lambda each: way * each.contribution)
+        is_spread = not main.feature or main.contribution / total.contribution < _LEAST_MAIN_SHARE
+        if main.cause == "mix" and is_spread:
+            return total
         return None if main.cause == "model" and not self._story(main) else main
 
     def sentence(self, since: date | None = None, has_days: bool = True) -> str:

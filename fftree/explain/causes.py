@@ -72,7 +72,7 @@ def component_changes(
             moved, noise = _due_to_mix(values[is_in], overlap, own_members, squares)
             source, mix = with_total(component), with_total(("mix", ""))
             change += sign * np.outer(moved, mix - source)
-            variance += np.outer(noise, mix + source)
+            variance += np.outer(noise, abs(mix - source))
     relative = dict(parts.relative_variances)
     of_rules = (value for (cause, _), value in relative.items() if cause == "rules")
     relative["rules", None] = min(of_rules, default=0)
@@ -95,4 +95,5 @@ def _due_to_mix(
     is_steady = weight > overlap.min() / 2  # regressed probabilities may not be
     sums = (squares @ (values[:, None] ** 2 * overlap[:, None] ** np.arange(3))).T
     noise = sums[0] - 2 * divide(sums[1], weight) + divide(sums[2], weight**2)
-    return np.where(is_steady, [plain - divide(weighted, weight), np.maximum(noise, 0)], 0)
+    moved = plain - divide(weighted, weight)
+    return np.where(is_steady, moved, 0), np.where(is_steady, np.maximum(noise, 0), 0)

@@ -125,7 +125,7 @@ class _Midway:
                 rest = rest - slope * size
         # Under one model, the rest can only come of inputs that the features do not record.
         if score.unchanged.any():
-            parts.add(("mix", name), rest * score.unchanged)
+            parts.add_remainder(("mix", name), rest * score.unchanged, score.period.chance)
         parts.add_remainder(component(""), rest * (1 - score.unchanged), score.period.chance)
 
 
@@ -134,7 +134,7 @@ def _add_rules(
 ) -> None:
     table, causes = periods.table, dict[str, Cause]()
     for shift in (shift for shift in periods.shifts if shift.is_rule):
-        effect = shift.effect(table.values, periods.approval.fitted)
+        effect = shift.effect(table.values, periods.rate)
         is_models = is_new is not None and _came_with(is_new, effect, periods)
         names = [table.columns[cut.column].name for cut in shift.box] or [""]
         for name in names:

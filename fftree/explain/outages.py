@@ -48,9 +48,7 @@ def _blanks(table: BinnedTable, is_current: Flags) -> Iterator[tuple[int, Flags,
             continue
         counts = table.counts[place, :MISSING_BIN]
         # A value that many rows hold has a bin to itself, and that bin is the fullest.
-        if column.categories is None and counts.max() > 1.5 * np.median(
-            counts[counts > 0] if counts.any() else 0
-        ):
+        if column.categories is None and counts.max() * (counts > 0).sum() > 1.5 * counts.sum():
             is_same = column.values == column.typical[counts.argmax()]
             if min(is_same[is_current].mean(), is_same[~is_current].mean()) < _STUCK_USUALLY:
                 yield place, is_same, True

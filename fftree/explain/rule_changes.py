@@ -76,7 +76,7 @@ class RuleReader:
         values = self.periods.table.values
         effects: dict[Box, Floats] = {}
         for shift in (shift for shift in self.periods.shifts if shift.is_rule):
-            effect = shift.effect(values, self.periods.approval.fitted)
+            effect = shift.effect(values, self.periods.rate)
             columns = {cut.column for cut in shift.box}
             same = (
                 box

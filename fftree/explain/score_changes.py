@@ -176,7 +176,7 @@ def find_score_change(
 
 
 def likely_score(features: pd.DataFrame, candidates: Sequence[str]) -> str | None:
-    """The candidate that behaves most like a lender's own score, and unlike a trait, if any does."""
+    """The candidate that is most like a lender's own score, and unlike a trait, if any is."""
     some = features.iloc[:: max(len(features) // _ROWS_TO_TELL, 1)]
     table = BinnedTable(some)
     shares = {name: _share_made(table, list(some).index(name)) for name in candidates}

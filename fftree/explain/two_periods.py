@@ -26,6 +26,7 @@ class TwoPeriods:
     approved: Flags
     is_current: Flags
     approval: Scorecard
+    rate: Floats  # the chance of approval by features alone, which a shift's shapes follow
     propensity: Floats  # each applicant's chance of being from the current period
     shifts: list[Shift]
     # Parts of each row's decision, the first two by column:
@@ -54,13 +55,18 @@ def fit_periods(
         overrides[_under_late_rules(table, overrides, recommended, period, score_place)] = 0
     failed = {place: period.of_some(is_out) for place, is_out in outages.items()}
     removed = 0 if overrides is None else overrides
-    residual, shapes = approved - approval.fitted - removed, shapes_of(approval.fitted)
+    # A rate that knew the groups would let a penalty on one pass for a shift for everyone.
+    blind = approval.blind(table)
+    rate = approval.fitted if blind.terms == approval.terms else blind.rate(table.values)
+    rate = np.broadcast_to(rate, table.rows)
+    residual, shapes = approved - approval.fitted - removed, shapes_of(rate)
     search = ShiftSearch(table, residual, period, shapes, failed, removed)
     return TwoPeriods(
         table,
         approved,
         is_current,
         approval,
+        rate,
         period.chance,
         search.shifts,
         {place: period.surprise * size for place, size in search.rests().items()},
