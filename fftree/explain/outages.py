@@ -14,7 +14,7 @@ from scipy.special import bdtrc, xlog1py, xlogy
 
 from fftree.explain.score_model import fit_score_model
 from fftree.rows import Rows
-from fftree.stats.arrays import Flags, Indices
+from fftree.stats.arrays import Flags, Floats, Indices
 from fftree.stats.binning import BINS, MISSING_BIN, BinnedTable
 from fftree.stats.estimates import MIN_GROUP
 
@@ -34,14 +34,16 @@ class Outage(NamedTuple):
 def find_outages(table: BinnedTable, rows: Rows, is_current: Flags) -> list[Outage]:
     days = (rows.day - rows.day.min()).astype(np.intp)
     found = {}
-    for place, is_blank, is_stuck in _blanks(table, is_current):
+    for place, is_blank, is_stuck in _blanks(table, days, is_current):
         is_out = _is_out(is_blank, days, is_current, is_stuck, rows)
         if min(is_out.sum(), (~is_blank).sum()) >= MIN_GROUP:
             found[place] = Outage(table.columns[place].name, is_out, is_stuck)
     return list(found.values())
 
 
-def _blanks(table: BinnedTable, is_current: Flags) -> Iterator[tuple[int, Flags, bool]]:
+def _blanks(
+    table: BinnedTable, days: Indices, is_current: Flags
+) -> Iterator[tuple[int, Flags, bool]]:
     """What a failed feed may have left in each feature: its commonest number, or nothing."""
     for place, column in enumerate(table.columns):
         if column.is_group:
@@ -50,11 +52,19 @@ def _blanks(table: BinnedTable, is_current: Flags) -> Iterator[tuple[int, Flags,
         # A value that many rows hold has a bin to itself, and that bin is the fullest.
         if column.categories is None and counts.max() * (counts > 0).sum() > 1.5 * counts.sum():
             is_same = column.values == column.typical[counts.argmax()]
-            if min(is_same[is_current].mean(), is_same[~is_current].mean()) < _STUCK_USUALLY:
+            usual = min(is_same[is_current].mean(), is_same[~is_current].mean())
+            if usual < _STUCK_USUALLY and _varies_within(days[~is_same], column.values[~is_same]):
                 yield place, is_same, True
         is_missing = column.bins == MISSING_BIN
         if is_missing.any() and is_missing[~is_current].mean() < NEVER_COLLECTED:
             yield place, is_missing, False
+
+
+def _varies_within(days: Indices, values: Floats) -> bool:
+    """Unlike a market rate, which is the same for everyone on a day and is not stuck."""
+    one_a_day = np.empty(days.max() + 1)
+    one_a_day[days] = values
+    return bool((values == one_a_day[days]).mean() < _STUCK)
 
 
 def _is_out(is_blank: Flags, days: Indices, is_current: Flags, is_stuck: bool, rows: Rows) -> Flags:
@@ -71,7 +81,8 @@ def _is_out(is_blank: Flags, days: Indices, is_current: Flags, is_stuck: bool, r
     share = min(blanks[is_clear].sum() / people[is_clear].sum(), 0.999)
     people, blanks = np.bincount(days), np.bincount(days, is_blank)
     during, otherwise = (xlogy(blanks, p) + xlog1py(people - blanks, -p) for p in (share, usual))
-    is_extra = rows.key % np.uint64(1000) >= 1000 * usual * (1 - share) / (share * (1 - usual))
+    anyway = usual * (1 - share) / (share * (1 - usual))
+    is_extra = rows.key % np.uint64(100) >= round(100 * anyway)
     return np.asarray(is_blank & (during > otherwise)[days] & is_extra)
 
 

@@ -52,7 +52,7 @@ def compared(table, model=None, features=FEATURES):
         unlisted = [f"features:{name}" for name in names.values() if name not in features]
         return Rows(frame.assign(**own).drop(columns=unlisted))
 
-    before, after = table[~LATER], table[LATER]
+    before, after = table[~is_later(table)], table[is_later(table)]
     result = stored(compare, config(model=model or {}), rows(before), rows(after))
     cells = [
         side["approved"][side["race"] == race] for race in BLACK[1:] for side in (after, before)
@@ -181,6 +181,12 @@ def test_a_column_lost_only_from_the_export_hides_no_rule():
     split = compared(table.assign(dti=table["dti"].mask(LATER)))
     assert split.main[:2] == ("rules", "years_in_job")
     assert split.main.contribution == pytest.approx(effect(table), abs=0.03)
+
+
+def test_a_market_rate_is_not_stuck():
+    table = scored().assign(market_rate=TABLE["decided_at"].dt.month.map({1: 5, 2: 6, 3: 7}))
+    table = table[LATER | (LUCK[1] < 0.5)]
+    assert not compared(table, features=("market_rate", *FEATURES)).stories
 
 
 def test_a_penalty_on_an_estimated_group_is_no_shift_for_everyone():
