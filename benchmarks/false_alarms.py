@@ -1,8 +1,8 @@
 """Findings a year where there is no gap, through `Monitor`, with every kind of test switched on.
 
-The simulated lenders have 100 segments, overrides and a price or a mark-up. In the public files, groups
-are dealt out again within each day, so their seasons, rule changes and faults are real, and only
-their gaps are gone. Their data findings are true, and are not counted.
+The simulated lenders have 100 segments, overrides and a price or a mark-up. In the public files,
+groups are dealt out again within each day, so their seasons, rule changes and faults are real, and
+only their gaps are gone. Their data findings are true, and are not counted.
 
     python -m benchmarks.false_alarms [FIRST_SEED] [LENDERS]
 """
