@@ -126,7 +126,7 @@ def find_alternatives(
     chosen, why_no_tree = _best_edit(options), ""
     try:
         task = TreeTask.of(config, today, applicants)
-        is_searching = by_outcome or (not chosen and judge.gaps.any() and judge.explains)
+        is_searching = by_outcome or bool(not chosen and judge.gaps.any() and judge.explains)
         trees, why_no_tree = _trees(task, judge, is_searching)
         options += trees
         chosen = chosen or _best_tree(trees)

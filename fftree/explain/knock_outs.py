@@ -96,7 +96,7 @@ class KnockOutSearch:
                 self.passes = others
 
     def _has_room(self) -> bool:
-        return len(self.rules) < _MOST_RULES and self._approved[self.passes].any()
+        return len(self.rules) < _MOST_RULES and bool(self._approved[self.passes].any())
 
     def _add(self, rule: KnockOut) -> None:
         self.rules.append(rule)
@@ -167,7 +167,7 @@ def _levels(column: _Column, counts: Floats, rate: float) -> _Found | None:
     inside = counts[:, codes].sum(axis=1)
     if not _is_jump(inside, counts.sum(axis=1) - inside):
         return None
-    names = tuple(column.levels[codes[codes > 0] - 1])
+    names = tuple(map(str, column.levels[codes[codes > 0] - 1]))
     condition = Condition(column.name, categories=names, missing=0 in codes)
     return _Found(_RULE_SHARE * rate * inside[0] - inside[1], condition)
 

@@ -16,8 +16,9 @@ _STORED_FIELDS = ("feature", "low", "high", "categories", "negated", "missing")
 
 
 def _restored(stored: dict[str, Any]) -> Condition:
-    listed = stored["categories"]
-    return Condition(**stored | {"categories": None if listed is None else tuple(listed)})
+    listed, fields = stored["categories"], dict(stored)
+    fields["categories"] = None if listed is None else tuple(listed)
+    return Condition(**fields)
 
 
 StoredCondition = Annotated[
@@ -124,9 +125,13 @@ class Policy:
     score: str = ""  # the feature that orders applicants where no scorecard or tree does
 
     @classmethod
-    def of_tree(cls, tree: FFTreeClassifier, *before: Any) -> Self:
-        """`before` are its directions and knock-outs."""
-        policy = cls(*before, tree_json=tree.to_json())
+    def of_tree(
+        cls,
+        tree: FFTreeClassifier,
+        directions: dict[str, int],
+        knock_outs: tuple[KnockOut, ...] = (),
+    ) -> Self:
+        policy = cls(directions, knock_outs, tree_json=tree.to_json())
         vars(policy)["tree"] = tree  # saves reading it back
         return policy
 

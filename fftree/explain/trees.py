@@ -66,8 +66,8 @@ class Applicants:
     def where(self, is_in: Flags) -> Self:
         at = np.flatnonzero(is_in)
         tables = self.features.take(at), self.members.where(is_in)
-        flags = self.approved[at], self.outcome[at], self.target[at]
-        return type(self)(*tables, self.tenth[at], *flags)
+        columns = self.tenth[at], self.approved[at], self.outcome[at], self.target[at]
+        return type(self)(*tables, *columns)
 
     def for_target(self, config: MonitorConfig) -> Self:
         """The outcome is the target where that is asked for, and denied applicants have one too."""
@@ -135,7 +135,7 @@ def score_faithful(tree: FFTreeClassifier, held_out: Applicants) -> PolicyScores
     rates = tree.predict_proba(held_out.features)[:, 1]
     error, spread = np.mean((held_out.target - rates) ** 2), held_out.target.var()
     explains = bool(spread > 0 and error < (1 - _LEAST_SKILL) * spread)
-    return replace(score(Policy.of_tree(tree), held_out, (), rates=rates), explains=explains)
+    return replace(score(Policy.of_tree(tree, {}), held_out, (), rates=rates), explains=explains)
 
 
 def score(

@@ -125,7 +125,7 @@ def first_departure(
     usual = UsualRules(config, baseline)
     table, dates = usual.table_of(recent), recent.day
     days, past_days = ((each - each.min()).astype(np.intp) for each in (dates, baseline.day))
-    streams = [np.True_, *usual.new_versions(recent).values()]
+    streams = [np.ones(len(recent), np.bool_), *usual.new_versions(recent).values()]
     heights = []
     for response, past in zip(usual.responses(table, recent), usual.past_responses, strict=True):
         tests = _INDEPENDENT * count_sets(usual.table) * len(response.shifts)

@@ -13,7 +13,7 @@ from fftree.metrics.decisions import (
     like_applicants,
     outcomes,
 )
-from fftree.metrics.definition import Disparity, GroupMean, Metric, Restatement, Track
+from fftree.metrics.definition import Disparity, GapMetric, GroupMean, Metric, Restatement, Track
 from fftree.metrics.lender_model import overrides, score
 from fftree.metrics.measures import measures, retired, track_name
 from fftree.metrics.reasons import denial_reasons
@@ -95,7 +95,7 @@ class Registry(dict[str, Metric]):
                 tracks.setdefault(each.track, []).append(each)
         return tracks
 
-    def behind(self, metric: Metric) -> list[Disparity]:
+    def behind(self, metric: GroupMean | GapMetric) -> list[Disparity]:
         """The disparities that give a metric its status. A mean has that of the unadjusted ones."""
         if isinstance(metric, Disparity):
             return [metric]

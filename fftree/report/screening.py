@@ -4,6 +4,8 @@ A screened table has the declared columns and no others, and gains `is_withheld`
 `decimals`. In a row that is not withheld, a count that is NaN is under 11.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -92,7 +94,7 @@ def screen_metrics(schema: Schema, table: pd.DataFrame, registry: Registry) -> p
     table = table[np.maximum(decided.transform("max"), table["n"]) >= SMALL_CELL]
 
     is_gap = _of(table, _named(registry, GapMetric))
-    people = np.fmin(table["n"], table["reference_n"].where(is_gap)).to_numpy(float)
+    people = np.asarray(np.fmin(table["n"], table["reference_n"].where(is_gap)), float)
     withheld = (people < FIGURES_FROM) & (table["n"] > 0).to_numpy()
     unit = table["metric"].map({name: each.unit for name, each in registry.items()}).to_numpy()
     places = _places(table, unit, people)
@@ -158,7 +160,7 @@ def _unmarked(table: pd.DataFrame, registry: Registry) -> pd.DataFrame:
     """All withheld rows of a metric alike. Even a threshold's sign follows the value."""
     too_few, metrics = STATUSES["too_few"][1], registry.items()
     unknowable = {name: each.mean.no_rows for name, each in metrics if not each.mean.is_knowable}
-    blank = {
+    blank: dict[str, Mapping[str, str | float]] = {
         "status": dict.fromkeys(registry, "too_few") | dict.fromkeys(unknowable, "not_measurable"),
         "reason": dict.fromkeys(registry, too_few) | unknowable,
         "threshold": {

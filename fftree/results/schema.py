@@ -37,7 +37,7 @@ class Schema(dict[str, Role]):
     def columns(self, *roles: Role) -> list[str]:
         return [name for name, role in self.items() if role in roles]
 
-    def table(self, rows: Iterable[Mapping[str, Any]] = ()) -> pd.DataFrame:
+    def table(self, rows: Iterable[Mapping[Any, Any]] = ()) -> pd.DataFrame:
         return pd.DataFrame(list(rows), columns=list(self))
 
     def joined(self, tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -55,7 +55,7 @@ class Response(ABC):
     def take(self, rows: Indices) -> Self:
         return replace(self, seen=self.seen[rows], expected=self.expected[rows])
 
-    def only(self, is_kept: Flags | np.bool_) -> Self:
+    def only(self, is_kept: Flags) -> Self:
         return replace(self, seen=np.where(is_kept, self.seen, np.nan))
 
     def moved(self, shift: Floats) -> Self:
@@ -101,7 +101,7 @@ def _sums_by_set(column: BinnedColumn, gains: Floats, days: Indices, size: int) 
     the missing values and the upper tails.
     """
     cells = days * BINS + column.bins
-    sums = np.array([np.bincount(cells, each, size * BINS) for each in gains])
+    sums = np.array([np.bincount(cells, each, size * BINS) for each in gains], np.float64)
     sums = sums.reshape(len(gains), size, BINS)
     if column.categories is not None:
         return sums

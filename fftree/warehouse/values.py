@@ -1,7 +1,7 @@
 """Turns stored cells into numbers, labels and groups, by today's configuration."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -35,7 +35,7 @@ def label_attributes(config: MonitorConfig) -> list[str]:
     return [name for name, each in config.sensitive.items() if not each.probabilities]
 
 
-def coded(index: NDArray[np.integer], labels: list[str | None]) -> pd.Categorical:
+def coded(index: NDArray[np.integer], labels: Sequence[str | None]) -> pd.Categorical:
     """`labels[index]`, with only the labels in use as categories, sorted. -1 is the last label."""
     is_used = np.zeros(len(labels), bool)
     is_used[index] = True
