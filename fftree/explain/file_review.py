@@ -99,9 +99,8 @@ def pair_files(
     deciding, units = factors.iloc[:, matched_on], _units(rows, factors)
     # A file that lacks a number cannot be told to be better or worse than one that has it.
     alike = [*(units[name] for name in units), *deciding.select_dtypes(float).isna().to_numpy().T]
-    strata = (
-        rows.frame.groupby(alike or np.zeros(len(rows)), dropna=False).ngroup().to_numpy(np.intp)
-    )
+    grouped = rows.frame.groupby(alike or np.zeros(len(rows)), dropna=False)
+    strata = np.asarray(grouped.ngroup(), np.intp)
     merits = [
         Merit(chance, _WEAKER_BY),
         *_of_model(config, rows),

@@ -31,7 +31,9 @@ from fftree.stats.estimates import MIN_GROUP
 # All by judgement; benchmarks/early_warning.py measures their effect.
 REFIT_DAYS = (0, 1, 2, 4, 7, 14, 28, 56)  # after the alarm
 _SURE = 3.5  # z of a fall, which is tested for every group on each of those days
-_LEAST_MOVED = 0.01  # of decisions. A change that moves fewer is not listed
+# Of decisions: a change that moves fewer is not listed. One that no feature describes must move more
+# than a harsher standard for one group would, since with estimated groups that can pass for it.
+_LEAST_MOVED, _LEAST_MOVED_ACROSS = 0.01, 0.06
 _ENDED = 12.0  # log-likelihood of the old rules over the new, summed as for the alarm
 _RETIRED_DAYS = 14  # without a decision by a version that was deciding daily
 _RESCALED = "the model's scores are on another scale, so the effect cannot be projected"
@@ -81,7 +83,11 @@ def assess_departure(
                 harms[key] = replace(harm, projection=projections[key])
             elif harm.withdrawn_on is None and night in refits:
                 harms[key] = replace(harm, withdrawn_on=_date(night))
-        if replay.moved(change) < _LEAST_MOVED or not (found or night in refits):
+        is_specific = change.version or any(
+            map(usual.is_on_feature, change.decisions.terms + change.scores.terms)
+        )
+        least = _LEAST_MOVED if is_specific else _LEAST_MOVED_ACROSS
+        if replay.moved(change) < least or not (found or night in refits):
             continue
         feature, words, is_sharp = new.words(change)
         is_swing = may_be_season and not is_sharp
@@ -156,7 +162,7 @@ class _NewRows:
                     return change
         change = self._fit_rows(since, is_within)
         # Scores that fall for everyone, or for one group, may only tell of who now applies.
-        has_feature = any(term and self.usual.is_blind(term) for term in change.scores.terms)
+        has_feature = any(map(self.usual.is_on_feature, change.scores.terms))
         return change if has_feature else change._replace(scores=NO_DEPARTURE)
 
     def _fit_rows(self, since: int, is_used: Flags) -> _Change:

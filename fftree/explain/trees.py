@@ -65,9 +65,14 @@ class Applicants:
 
     def where(self, is_in: Flags) -> Self:
         at = np.flatnonzero(is_in)
-        tables = self.features.take(at), self.members.where(is_in)
-        columns = self.tenth[at], self.approved[at], self.outcome[at], self.target[at]
-        return type(self)(*tables, *columns)
+        return type(self)(
+            self.features.take(at),
+            self.members.where(is_in),
+            self.tenth[at],
+            self.approved[at],
+            self.outcome[at],
+            self.target[at],
+        )
 
     def for_target(self, config: MonitorConfig) -> Self:
         """The outcome is the target where that is asked for, and denied applicants have one too."""

@@ -79,6 +79,9 @@ class UsualRules:
         """Whether it says nothing of who the applicant is."""
         return not any(self.table.columns[at].is_group for at in columns_of(term))
 
+    def is_on_feature(self, term: Term) -> bool:
+        return bool(columns_of(term)) and self.is_blind(term)
+
     def logits(self, values: Sequence[Floats]) -> Floats:
         rates = np.broadcast_to(self.approval.rate(values), len(values[0]))
         return np.asarray(logit(np.clip(rates, _LEAST_CHANCE, 1 - _LEAST_CHANCE)))

@@ -47,6 +47,8 @@ def test_toml_examples_are_valid(page, tmp_path):
                 del base["source"]
             if "cutoff" in table.get("decision", {}):
                 del base["decision"]
+            for name in table.get("sensitive", {}):
+                base["sensitive"].pop(name, None)
             table = merged(base, table)
         assert parse_config(table, tmp_path).name
 

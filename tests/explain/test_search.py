@@ -55,7 +55,8 @@ def test_the_scorecard_comes_close_to_the_true_chances():
     ("condition", "words"),
     [
         (Condition("n", high=620.0), "n under 620"),
-        (Condition("n", low=math.nextafter(43, 50), missing=True), "n over 43 (or not reported)"),
+        (Condition("n", low=math.nextafter(9, 50), missing=True), "n over 9 (or not reported)"),
+        (Condition("n", low=43.0, missing=True), "n not reported (or, rarely, at least 43)"),
         (Condition("n", low=0.5, high=25_000.0), "n at least 0.5 but under 25,000"),
         (Condition("n", categories=(), missing=True), "n not reported"),
         (Condition("job", categories=("nurse", "astronaut")), "job “nurse” or a rarer value"),

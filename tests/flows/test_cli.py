@@ -140,5 +140,6 @@ def test_the_reference_has_every_command_and_option():
     usages = dict(re.findall(r"^## (\w+)\n\n```\n(.*?)```", page, re.MULTILINE | re.DOTALL))
     assert usages.keys() == cli.commands.keys()
     for name, command in cli.commands.items():
-        options = {option.opts[-1] for option in command.params if isinstance(option, click.Option)}
+        given = [option for option in command.params if isinstance(option, click.Option)]
+        options = {name for option in given for name in (option.opts[-1], *option.secondary_opts)}
         assert set(re.findall(r"--[a-z-]+", usages[name])) == options
