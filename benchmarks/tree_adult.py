@@ -1,58 +1,67 @@
-"""Accuracy and fitting time under a limit on the gap by sex, on Adult's standard split."""
+"""Accuracy under a limit on the gap by sex, on Adult's standard split.
 
-from collections.abc import Iterator
+`relationship` holds Husband and Wife, so it gives away sex. Methods run without it and with it.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
-from benchmarks import tree_peers
-from benchmarks.timing import best_of, print_table, seconds
+from benchmarks import tree_peers as peers
+from benchmarks.timing import print_table
 from benchmarks.tree_data import Rows, adult
-from fftree import FFTreeClassifier
+from fftree.tree import ConstraintWarning, FFForestClassifier, FFTreeClassifier
+
+DEPTH, LIMITS = 8, (0.01, 0.05)
+MONOTONE = {"education_num": 1, "capital_gain": 1, "hours_per_week": 1}
+Method = Callable[[float, Rows, pd.DataFrame], np.ndarray]
 
 
-def fit(rows: Rows, **settings: object) -> FFTreeClassifier:
-    tree = FFTreeClassifier(delta=None, n_jobs=2, **settings)
-    return tree.fit(rows.X, rows.y, sensitive_features=rows.groups)
+def ours(model: type, gap: float, train: Rows, X: pd.DataFrame, **settings: object) -> np.ndarray:
+    fitted = model(delta=None, max_gap=gap, max_depth=DEPTH, **settings)
+    return fitted.fit(train.X, train.y, sensitive_features=train.groups).predict(X)
 
 
-def choose_leaf_size(train: Rows, **settings: object) -> int:
-    """By five-fold cross-validation on the training rows."""
-    folds = train.folds(5)
+def results(methods: dict[str, Method], among_positives: bool = False) -> Iterator[list[str]]:
+    whole = adult()
+    without = [rows._replace(X=rows.X.drop(columns="relationship")) for rows in whole]
 
-    def accuracy(size: int) -> float:
-        parts = ((train.take(folds != fold), train.take(folds == fold)) for fold in range(5))
-        return np.mean(
-            [fit(a, min_samples_leaf=size, **settings).score(b.X, b.y) for a, b in parts]
-        )
+    def cell(method: Method, gap: float, train: Rows, test: Rows) -> str:
+        predictions = method(gap, train, test.X)
+        counted = test.y >= among_positives
+        found = test.take(counted).score(predictions[counted])[1]
+        return f"{test.score(predictions)[0]:.4f} ({found:.3f})"
 
-    return max((10, 20, 50), key=accuracy)
+    for name, method in methods.items():
+        yield [name, *(cell(method, gap, *data) for data in (without, whole) for gap in LIMITS)]
 
 
-def results() -> Iterator[list[object]]:
-    train, test = adult()
-    known, new = tree_peers.one_hot(train.X, test.X)
-    for depth, gap in ((8, 0.01), (8, 0.05), (3, 0.01)):
-        settings = {"max_depth": depth, "max_gap": gap}
-        size = choose_leaf_size(train, **settings)
-        work = partial(fit, train, min_samples_leaf=size, **settings)
-        ours = best_of(3, work)
-        scores = (f"{x:.4f}" for x in test.score(work().predict(test.X)))
-        yield [f"FFTree, leaves of {size}+", depth, gap, *scores, f"{ours:.3f}", ""]
-        if depth == 8:
-            peer = tree_peers.reduction(depth, gap, train)
-            theirs = seconds(partial(peer.fit, known, train.y, sensitive_features=train.groups))
-            scores = (f"{x:.4f}" for x in test.score(peer.predict(new, random_state=0)))
-            yield [
-                "ExponentiatedGradient",
-                depth,
-                gap,
-                *scores,
-                f"{theirs:.3f}",
-                f"{theirs / ours:.0f}×",
-            ]
+def main() -> None:
+    warnings.simplefilter("ignore", ConstraintWarning)
+    tree, forest = (
+        partial(ours, FFTreeClassifier),
+        partial(ours, FFForestClassifier, random_state=0),
+    )
+    methods = {
+        "FFTree": tree,
+        "FFTree, monotone": partial(tree, monotonic_cst=MONOTONE),
+        "Kamiran et al., summed gains, relabelled": partial(peers.kamiran_relabelled, DEPTH),
+        "ExponentiatedGradient": partial(peers.exponentiated_gradient, DEPTH),
+        "FFForest": forest,
+        "FFForest, monotone": partial(forest, monotonic_cst=MONOTONE),
+    }
+    if peers.HAS_OXONFAIR:
+        methods["OxonFair"] = peers.oxonfair
+    header = ["Method", *(f"{kind}, {gap}" for kind in ("Without", "With") for gap in LIMITS)]
+    print_table(header, results(methods))
+    if peers.HAS_FAIRGBM:
+        print("\nLimits on the gap in true positive rates:\n")
+        methods = {"FFForest": partial(forest, criteria="equal_opportunity")}
+        print_table(header, results(methods | {"FairGBM": peers.fairgbm}, among_positives=True))
 
 
 if __name__ == "__main__":
-    header = "Method", "Depth", "Limit", "Test accuracy", "Test gap", "Fit (s)", "Against FFTree"
-    print_table(header, results())
+    main()

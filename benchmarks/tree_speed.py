@@ -43,18 +43,22 @@ def measure(n_rows: int, n_categorical: int, n_attributes: int) -> dict[str, str
     repeats = 3 if n_rows > 100_000 else 15
     tree = FFTreeClassifier(n_jobs=2)
     limited = FFTreeClassifier(delta=None, max_gap=0.02, n_jobs=2)
+    directions = [(-1) ** at if at < 20 - n_categorical else 0 for at in range(20)]
+    monotone = FFTreeClassifier(monotonic_cst=directions, n_jobs=2)
 
     def fit() -> None:
         tree.fit(X, y, sensitive_features=S)
 
-    def boost() -> lightgbm.Booster:
-        return lightgbm.train(LIGHTGBM, lightgbm.Dataset(X, y, params=LIGHTGBM), num_boost_round=1)
+    def boost(**more: object) -> lightgbm.Booster:
+        settings = LIGHTGBM | more
+        return lightgbm.train(settings, lightgbm.Dataset(X, y, params=settings), num_boost_round=1)
 
     # Ours first: LightGBM's threads keep spinning for a while after a call.
     fitting, predicting = best_of(repeats + 1, fit), best_of(repeats, lambda: tree.predict(X))
     limiting = best_of(2, lambda: limited.fit(X, y, sensitive_features=S))
+    ordering = best_of(repeats, lambda: monotone.fit(X, y, sensitive_features=S))
     memory = peak_bytes(fit) / sum(table.memory_usage(deep=True).sum() for table in (X, S))
-    booster = boost()
+    booster, boosting = boost(), best_of(repeats, boost)
 
     def against(ours: float, theirs: float) -> str:
         return f"{1000 * theirs:,.2f} ({theirs / ours:.1f}×)"
@@ -62,14 +66,18 @@ def measure(n_rows: int, n_categorical: int, n_attributes: int) -> dict[str, str
     row = {
         "Table": f"{n_rows:,} rows, {n_categorical} categorical, {n_attributes} attributes",
         "Fit (ms)": f"{1000 * fitting:,.1f}",
-        "LightGBM": against(fitting, best_of(repeats, boost)),
+        "LightGBM": against(fitting, boosting),
         "scikit-learn": "",
         "fair-trees": "" if HAS_FAIR_TREES else "not installed",
         "Predict (ms)": f"{1000 * predicting:,.2f}",
         "LightGBM's predict": against(
             predicting, best_of(repeats, lambda: booster.predict(X, num_threads=2))
         ),
-        "Fit with max_gap (ms)": f"{1000 * limiting:,.0f}",
+        "Fit with max_gap (ms)": f"{1000 * limiting:,.0f} ({boosting / limiting:.1f}×)",
+        "Monotone fit (ms)": f"{1000 * ordering:,.1f}",
+        "LightGBM's monotone tree": against(
+            ordering, best_of(repeats, lambda: boost(monotone_constraints=directions))
+        ),
         "Fit's peak memory over its input's": f"{memory:.2f}",
     }
     if not n_categorical and n_rows <= 1_000_000:

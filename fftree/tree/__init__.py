@@ -5,6 +5,7 @@ from fftree.tree.criteria import CRITERIA, Gap
 from fftree.tree.errors import ConstraintWarning, ImpossibleLimitError
 from fftree.tree.forest import FFForestClassifier
 from fftree.tree.rules import Condition, Node
+from fftree.tree.stand_ins import StandIn
 from fftree.tree.tradeoff import TradeOff, search_tradeoff
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Gap",
     "ImpossibleLimitError",
     "Node",
+    "StandIn",
     "TradeOff",
     "search_tradeoff",
 ]

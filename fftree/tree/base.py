@@ -113,7 +113,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             params = self._fitted_params
             attributes, groups = read_attributes(sensitive, params, keep, weights, readers)
             constraints = read_constraints(self.criteria, self.delta, self.max_gap, attributes)
-            self._check_request(classes, constraints, directions.any())
+            self._check_request(classes, constraints, bool(directions.any()))
             excluded = copies_of(sensitive, table)
             if keep is not None:
                 table.keep_only(keep)

@@ -14,6 +14,7 @@ from fftree.tree.predictor import FitSchema, FittedTree, Router, break_ties
 from fftree.tree.rules import Node, NodeBuilder, depth_first
 from fftree.tree.runtime import Array, Workers
 from fftree.tree.search import FitProblem, fit_tree
+from fftree.tree.stand_ins import StandIn, as_warning
 
 
 class FFTreeClassifier(FairClassifier):
@@ -70,7 +71,7 @@ class FFTreeClassifier(FairClassifier):
         self._store(locals())
 
     def _fit(self, problem: FitProblem, table: InputTable, workers: Workers) -> None:
-        sample, growth, limits, _ = problem
+        sample, growth, limits, *_ = problem
         self._set_tree(fit_tree(problem, workers))
         self.blocked_by_ = ()
         if _richness(self._tree) < 2 and (limits.is_set or len(growth.rules.deltas)):
@@ -83,6 +84,8 @@ class FFTreeClassifier(FairClassifier):
                 f"{'; '.join(self.blocked_by_)}. Loosen that, or exempt small groups with "
                 "min_group_total or min_group_size."
             )
+        if limits.compares_groups and (stand_ins := self._tree.stand_ins(self._schema)):
+            warn(as_warning(stand_ins))
 
     def _blockers(self, free: FittedTree) -> tuple[str, ...]:
         """The limits that the unconstrained tree breaks, at a first split or as a whole."""
@@ -144,6 +147,12 @@ class FFTreeClassifier(FairClassifier):
         """Each feature's share of the information gain."""
         self._check_fitted()
         return self._tree.importances(self.n_features_in_)
+
+    @property
+    def stand_ins_(self) -> tuple[StandIn, ...]:
+        """The splits that nearly separate a group, with their places in `nodes_`."""
+        self._check_fitted()
+        return self._tree.stand_ins(self._schema)
 
     @cached_property
     def nodes_(self) -> tuple[Node, ...]:

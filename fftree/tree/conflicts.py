@@ -10,20 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fftree.tree.binning import FeatureBins
+from fftree.tree.disputes import APPROVE, DENY, OldTree
 from fftree.tree.monotone import WORDS, as_words, narrow, overlap
 from fftree.tree.runtime import ZERO, Array, helper, kernel
 from fftree.tree.splitting import LEFT
 
-# A subtree is named by its root in the old tree or, if it is a leaf, by its decision.
-NOTHING, DENY, APPROVE = -3, -2, -1
+NOTHING = DENY - 1  # In place of a subtree.
 FIRST, SECOND, ELSEWHERE = range(3)  # Where a leaf is: in one of the node's subtrees, or outside.
-
-
-class OldTree(NamedTuple):
-    children: Array  # [node, side]: subtrees
-    feature: Array  # [node]
-    sides: Array  # [node, bin]: LEFT or RIGHT
-    words: Array  # [node, side, word]: the same, as sets
 
 
 class Frontier(NamedTuple):
@@ -40,6 +33,7 @@ class Frontier(NamedTuple):
 
     @classmethod
     def at_root(cls, subtree: int, bins: FeatureBins) -> "Frontier":
+        """Without directions the boxes have no features, and there are never conflicts."""
         n_ordered = np.where(bins.directions, bins.n_bins - bins.is_categorical, 0)
         boxes = np.full((1, 2, len(n_ordered) if bins.is_monotone else 0, WORDS), -1)
         ordered, reach = as_words(np.arange(256) < n_ordered[:, None]), np.full((3, WORDS), -1)

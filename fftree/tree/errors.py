@@ -6,4 +6,4 @@ class ImpossibleLimitError(ValueError):
 
 
 class ConstraintWarning(UserWarning):
-    """A constraint had nothing to compare, or left a trivial tree."""
+    """A constraint had nothing to compare, left a trivial tree, or was met through a stand-in."""

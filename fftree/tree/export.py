@@ -25,6 +25,11 @@ def _summary(node: Node, positive: Any) -> str:
     return f"predict {node.prediction}{note}; {summary}" if node.is_leaf else summary
 
 
+def _cautions(node: Node) -> list[str]:
+    attributes = dict.fromkeys(attribute for attribute, _ in node.stands_in_for)
+    return [f"{node.feature} stands in for {attribute}" for attribute in attributes]
+
+
 def as_text(nodes: Sequence[Node], positive: Any) -> str:
     lines = []
     for node in depth_first(nodes):
@@ -33,6 +38,7 @@ def as_text(nodes: Sequence[Node], positive: Any) -> str:
         for gap in node.gaps:
             checked = f" ({', '.join(map(str, gap.groups))})" if gap.groups else ""
             lines.append(f"{indent}|   [split's gap] {gap.text}{checked}")
+        lines += [f"{indent}|   [caution] {text}" for text in _cautions(node)]
     return "\n".join(lines)
 
 
@@ -93,6 +99,7 @@ def as_svg(nodes: Sequence[Node], positive: Any) -> str:
     for at, node in enumerate(ordered):
         heading = _wrap(_heading(node))
         texts = _summary(node, positive), *(f"split: {gap.text}" for gap in node.gaps)
+        texts += tuple(f"caution: {text}" for text in _cautions(node))
         details = [line for text in texts for line in _wrap(text)]
         last = next(leaf for leaf in ordered[at:] if leaf.is_leaf)
         above = 0 if node.parent is None else tops[node.parent]

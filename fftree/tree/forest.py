@@ -1,4 +1,4 @@
-"""A random forest of FFTrees on shared bins, with limits on the forest's own decisions."""
+"""A forest of FFTrees on shared bins, with limits on the forest's own decisions."""
 
 import math
 from collections.abc import Sequence
@@ -7,26 +7,30 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from scipy.special import expit
 from sklearn.utils import check_random_state
 
 from fftree.tree.base import FairClassifier, Limit, warn
 from fftree.tree.binning import bin_table
+from fftree.tree.boosting import Booster
 from fftree.tree.classifier import FFTreeClassifier
 from fftree.tree.columns import ColumnValues, InputTable
-from fftree.tree.grower import grow, unconstrained
+from fftree.tree.grower import GrowthParams, TrainingRows, grow, unconstrained
 from fftree.tree.predictor import FitSchema, FittedTree, Router, break_ties
 from fftree.tree.runtime import Array, Workers
 from fftree.tree.search import FitProblem, fit_tree, lagrangian_reward
+from fftree.tree.stand_ins import StandIn, as_warning
 
 _HEAD_DEPTH = 6  # Of the tree over the forest's scores. A judgement: a single tree's default.
 
 
 class FFForestClassifier(FairClassifier):
-    """The average of many FFTrees, each choosing among a random share of the features.
+    """Many FFTrees, each choosing among a random share of the features.
 
     `delta` holds for every split on the training rows; with `bootstrap`, on its tree's resample.
-    The whole-tree limits hold for the forest's decisions. An average of trees within a limit need
-    not be within it, so one more small tree, over the forest's scores, makes those decisions.
+    Without whole-tree limits, the forest is its trees' average. With them, the trees are boosted,
+    and the limits hold for the forest's decisions. A sum of trees within a limit need not be
+    within it, so one more small tree, over the forest's scores, makes those decisions.
 
     Parameters
     ----------
@@ -62,27 +66,32 @@ class FFForestClassifier(FairClassifier):
         self._store(locals())
 
     def _fit(self, problem: FitProblem, table: InputTable, workers: Workers) -> None:
-        sample, growth, limits, _ = problem
-        cell_reward = lagrangian_reward(problem, workers) if limits.is_set else None
+        sample, growth, limits, *_ = problem
         width = int(np.count_nonzero(sample.bins.n_bins))
         n_rows, n_tried = len(sample.rows), self._features_per_node(width)
 
-        def grow_one(seed: int) -> FittedTree:
+        def draw(seed: int) -> tuple[TrainingRows, GrowthParams]:
             rows = sample.rows
             if self.bootstrap:
                 draws = np.random.default_rng([seed, 1]).integers(n_rows, size=n_rows)
                 rows = np.sort(draws.astype(np.uint32))
             own = replace(growth, max_features=n_tried if n_tried < width else None, seed=seed)
-            grown = grow(sample._replace(rows=rows), own, Workers(), cell_reward)
-            return FittedTree.from_binned(grown, sample.bins)
+            return sample._replace(rows=rows), own
+
+        def grow_one(seed: int) -> FittedTree:
+            return FittedTree.from_binned(grow(*draw(seed), Workers()), sample.bins)
 
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)
-        self._trees = workers.map(grow_one, seeds.tolist())
+        if limits.is_set:
+            booster = Booster(sample, lagrangian_reward(problem, workers), len(seeds))
+            sharers = workers.given(n_rows * width)
+            grown = [booster.add_tree(*draw(seed), sharers) for seed in seeds.tolist()]
+            self._trees = [tree for tree, _ in grown]
+            self._scores = [booster.start + len(seeds) * steps for _, steps in grown]
+        else:
+            self._trees = workers.map(grow_one, seeds.tolist())
+            self._scores = [tree.probabilities[:, None] for tree in self._trees]
         self._router = Router(self._trees, self._schema.features)
-        self._scores = [
-            _node_scores(tree, None if sample.bins.is_monotone else cell_reward)
-            for tree in self._trees
-        ]
         scores = self._mean_scores([table.column(at) for at in self._router.used], n_rows, workers)
         self._head = _fit_head(scores, problem, workers) if limits.is_set else None
         approved = sample.rows[self._decide(scores)]
@@ -93,6 +102,18 @@ class FFForestClassifier(FairClassifier):
                 "The forest gives everyone the same decision. Fit an FFTreeClassifier with the "
                 "same limits and read its blocked_by_."
             )
+        if limits.compares_groups and (stand_ins := self._stand_ins()):
+            warn(as_warning(stand_ins))
+
+    def _stand_ins(self) -> tuple[StandIn, ...]:
+        found = (one for tree in self._trees for one in tree.stand_ins(self._schema))
+        return tuple({one[1:]: one for one in found}.values())
+
+    @property
+    def stand_ins_(self) -> tuple[StandIn, ...]:
+        """One split for each feature and group that it nearly separates, from any of the trees."""
+        self._check_fitted()
+        return self._stand_ins()
 
     def _features_per_node(self, width: int) -> int:
         wanted = self.max_features
@@ -123,9 +144,10 @@ class FFForestClassifier(FairClassifier):
         return self._schema.labels(self._decide(scores))
 
     def predict_proba(self, X: Any) -> Array:
-        """The mean of the trees' probabilities, even where a limit overruled it."""
+        """The label's probability, even where a limit overruled it."""
         scores = self._score_rows(X)
-        return self._both_probabilities(break_ties(scores[:, 0], self._decide(scores)))
+        rates = scores[:, 0] if self._head is None else expit(scores[:, 0])
+        return self._both_probabilities(break_ties(rates, self._decide(scores)))
 
     @property
     def feature_importances_(self) -> Array:
@@ -144,14 +166,6 @@ class FFForestClassifier(FairClassifier):
         constraints = tuple(replace(one, max_gap=None) for one in self._schema.constraints)
         schema = self._schema._replace(constraints=constraints)
         return tuple(FFTreeClassifier(**params)._adopt(schema, tree) for tree in self._trees)
-
-
-def _node_scores(tree: FittedTree, cell_reward: Array | None) -> Array:
-    """Each node's share of positives and, under limits, its mean reward."""
-    scores, weights = [tree.probabilities], tree.counts[:, 1]
-    if cell_reward is not None:
-        scores.append((weights * cell_reward).sum(axis=1) / weights[:, :2].sum(axis=1))
-    return np.stack(scores, axis=1)
 
 
 def _fit_head(scores: Array, problem: FitProblem, workers: Workers) -> FFTreeClassifier:

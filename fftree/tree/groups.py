@@ -28,6 +28,7 @@ class GroupAttribute:
     first: int  # The number of its first group.
     reference: int | None  # A position in `groups`.
     is_compared: tuple[bool, ...]  # False for exempt groups.
+    efficiency: tuple[float, ...] = ()  # Given as probabilities: effective rows for each person.
 
     @property
     def span(self) -> slice:
@@ -124,7 +125,7 @@ def read_attributes(
         return (), []
     read = workers.map(lambda name: read_groups(table.by_name[name], name, keep, weights), names)
     attributes: list[GroupAttribute] = []
-    for name, (groups, totals, _) in zip(names, read, strict=True):
+    for name, (groups, totals, members) in zip(names, read, strict=True):
         listed = positions(_exemptions_of(name, exempt_groups), groups)
         base, wanted = None, _setting_of(name, reference)
         if wanted is not None:
@@ -139,7 +140,8 @@ def read_attributes(
             for at, total in enumerate(totals)
         )
         first = count_groups(attributes)
-        attributes.append(GroupAttribute(name, tuple(groups), first, base, is_compared))
+        efficiency = tuple((totals / members.sum(axis=0)).tolist()) if members.ndim == 2 else ()
+        attributes.append(GroupAttribute(name, tuple(groups), first, base, is_compared, efficiency))
     return tuple(attributes), [codes for _, _, codes in read]
 
 

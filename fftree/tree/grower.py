@@ -57,6 +57,11 @@ class TrainingRows(NamedTuple):
         add_up(rows, self.codes, self.weights, np.ascontiguousarray(bounds), self.layout, out)
         return out
 
+    def squared_totals(self) -> Array:
+        """The sum over all the rows of the square of what each adds to a cell."""
+        layout = self.layout._replace(shares=self.layout.shares**2)
+        return self._replace(layout=layout, weights=self.weights**2).totals(self.rows)
+
     def totals(self, rows: Array) -> Array:
         """The weight of `rows` in each cell."""
         return np.asarray(self.cell_counts(rows, np.array([[0, len(rows)]]))[0, 1])
@@ -117,6 +122,11 @@ class BinnedTree:
             net_gain[node] = max(0.0, gains[node] - alpha + below)
         return self.cut(net_gain == 0)[0]
 
+    def without_weak_splits(self, ccp_alpha: float) -> "BinnedTree":
+        if not ccp_alpha:
+            return self
+        return self.pruned(ccp_alpha, information_gains(self.left, self.counts))
+
 
 def information_gains(left: Array, counts: Array) -> Array:
     """What each node's split tells of the label, in bits per unit of the tree's weight."""
@@ -130,32 +140,31 @@ def grow(
     sample: TrainingRows, growth: GrowthParams, workers: Workers, cell_reward: Array | None = None
 ) -> BinnedTree:
     """Grow on the labels or, given `cell_reward`, on that cost-sensitive target."""
-    grown = Grower(sample, growth, workers, cell_reward).grow()
-    if sample.bins.is_monotone:
-        complete_splits(grown.left, grown.feature, grown.sides, sample.bins)
-    if growth.ccp_alpha:
-        return grown.pruned(growth.ccp_alpha, information_gains(grown.left, grown.counts))
-    return grown
+    if cell_reward is not None:
+        growth = replace(growth, rules=growth.rules._replace(score=splitting.ERRORS))
+    grown = Grower(sample, growth, workers, sample.masses(cell_reward)).grow()
+    return grown.without_weak_splits(growth.ccp_alpha)
 
 
 class Grower:
     """Grows one tree. Its threads share out the features to search, and the nodes to partition."""
 
     def __init__(
-        self, sample: TrainingRows, growth: GrowthParams, workers: Workers, reward: Array | None
+        self, sample: TrainingRows, growth: GrowthParams, workers: Workers, masses: Array
     ) -> None:
         self.sample, self.growth, self.workers = sample, growth, workers
         # Threads for moving and counting rows, which is judged to cost as much as eight columns.
         self.movers = workers.given(8 * len(sample.rows))
-        rows, masses = sample.rows.copy(), sample.masses(reward)
-        self.is_cost_sensitive = reward is not None
+        rows = sample.rows.copy()
         checks_splits = len(growth.rules.deltas) > 0
         layout = sample.layout.groups_only() if checks_splits else histogram.without_cells()
         codes = sample.codes if checks_splits else sample.codes[:1] & np.uint16(1)
         is_whole = len(rows) == codes.shape[1] and (rows[1:] > rows[:-1]).all()
         codes = codes.copy() if is_whole else codes.take(rows, axis=1)
         self.ordered = NodeRows(rows, codes, masses, layout)
-        self.spare = NodeRows(np.empty_like(rows), np.empty_like(codes[:1]), masses.copy(), layout)
+        self.spare = NodeRows(
+            np.empty_like(rows), np.empty_like(codes[:1]), np.empty_like(masses), layout
+        )
         self.features = np.flatnonzero(sample.bins.n_bins)
         self.offsets = np.concatenate(([0], np.cumsum(sample.bins.n_bins + 1)))
         self.random = np.random.default_rng(growth.seed) if growth.max_features else None
@@ -192,8 +201,8 @@ class Grower:
     ) -> tuple[BestSplits, Array]:
         """A level's best splits, and where each node's histogram was kept, if it was."""
         bins, rules = self.sample.bins, self.growth.rules
-        if self.is_cost_sensitive:
-            rules = rules._replace(score=splitting.ERRORS if is_last else splitting.GINI)
+        if rules.score == splitting.ERRORS and not is_last:
+            rules = rules._replace(score=splitting.GINI)
         n_nodes, sizes = len(bounds), totals[:, ROWS]
         is_open = sizes >= 2 * rules.min_samples_leaf
         is_open &= np.minimum(totals[:, NEGATIVE], totals[:, POSITIVE]) > 0
@@ -266,6 +275,8 @@ class Grower:
         counts[~is_split] = np.concatenate(counted)
         for node in np.flatnonzero(is_split)[::-1]:
             counts[node] = counts[left[node]] + counts[left[node] + 1]
+        if self.sample.bins.is_monotone:
+            complete_splits(left, feature, sides, self.sample.bins)
         return BinnedTree(left, feature, sides, counts)
 
 

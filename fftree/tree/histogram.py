@@ -60,7 +60,8 @@ def lay_out(
     """The layout, and each row's code in each block. `groups` are those of `read_groups`."""
     blocks: list[list[int]] = [[]]
     sizes = [2]
-    shares, share_cells = [np.empty((len(labels), 0))], []
+    shares = [np.empty((len(labels), 0))]
+    share_cells: list[int] = []
     for at, attribute in enumerate(attributes):
         if groups[at].ndim == 2:
             shares.append(groups[at])

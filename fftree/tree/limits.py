@@ -37,9 +37,13 @@ class TreeLimits:
     tolerance: float
 
     @property
-    def is_set(self) -> bool:
+    def compares_groups(self) -> bool:
         limits = [constraint.max_gap for constraint in self.constraints]
-        return any(x is not None for x in (*limits, self.min_approval_ratio, self.approval_rate))
+        return any(x is not None for x in (*limits, self.min_approval_ratio))
+
+    @property
+    def is_set(self) -> bool:
+        return self.compares_groups or self.approval_rate is not None
 
     def inequalities(self, totals: Array) -> list[RateInequality]:
         """The limits, given the weight in each cell."""

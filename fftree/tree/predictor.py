@@ -14,6 +14,7 @@ from fftree.tree.grower import BinnedTree, information_gains
 from fftree.tree.isotonic import isotonic_means
 from fftree.tree.runtime import Array, Workers, kernel
 from fftree.tree.splitting import ABSENT, LEFT, RIGHT
+from fftree.tree.stand_ins import StandIn, separated
 
 _CHUNK_ROWS = 16_384  # A judgement, sized to stay in cache. No result depends on it.
 _Receiver = Callable[[int, slice, Array], None]
@@ -50,6 +51,7 @@ class FittedTree:
     counts: Array  # [node, rows or weight, cell]
     decisions: Array  # [node]: whether it predicts the positive class
     probabilities: Array  # [node]: `positive_rates`, pooled where they break a monotone constraint
+    sources: Array | None = None  # [node]: its number in the binned tree, if it came from one
 
     @classmethod
     def from_binned(
@@ -100,6 +102,7 @@ class FittedTree:
             grown.counts[order],
             decisions[order],
             probabilities[order],
+            np.array(order),
         )
 
     @cached_property
@@ -112,6 +115,13 @@ class FittedTree:
     @property
     def positive_rates(self) -> Array:
         return np.asarray(self.counts[:, 1, 1] / self.counts[:, 1, :2].sum(axis=1))
+
+    def stand_ins(self, schema: FitSchema) -> tuple[StandIn, ...]:
+        return tuple(
+            StandIn(node, schema.features[self.feature[node]].name, one.name, one.groups[group])
+            for one in dict.fromkeys(constraint.attribute for constraint in schema.constraints)
+            for node, group in np.argwhere(separated(self.left, self.counts, one)).tolist()
+        )
 
     def importances(self, n_features: int) -> Array:
         is_split, by_node = self.left >= 0, information_gains(self.left, self.counts)

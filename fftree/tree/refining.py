@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fftree.tree import conflicts, splitting
-from fftree.tree.conflicts import APPROVE, DENY, FIRST, SECOND, Conflicts, Frontier, OldTree
+from fftree.tree import conflicts, disputes, splitting
+from fftree.tree.conflicts import FIRST, SECOND, Conflicts, Frontier
+from fftree.tree.disputes import APPROVE, DENY, Disputes, OldTree
 from fftree.tree.grower import BinnedTree, Grower, TrainingRows
 from fftree.tree.histogram import CELLS, NEGATIVE, POSITIVE, ROWS, NodeRows, fill
-from fftree.tree.monotone import as_words, complete_split
+from fftree.tree.monotone import complete_split
 from fftree.tree.penalty import Lagrangian, linearise, objective
 from fftree.tree.runtime import ZERO, Array, helper, kernel
 from fftree.tree.splitting import LEFT, RANKED, RIGHT, BestSplits, SplitRules, extend_sum
@@ -34,15 +35,15 @@ class _PassState(NamedTuple):
     terms: Lagrangian
     keeps_features: bool
     approved: Array  # [cell], under the tree as it stands
+    disputed: Disputes
     histogram: Array  # [bin, channel]
     approval_delta: Array  # [bin, cell]: the approved weight gained if the bin goes first
+    bin_gains: Array  # [bin]: what that adds to the objective, to first order
     joint_counts: Array
     sums: Array  # [all or left, channel]
     orders: Array  # [the occupied bins, a candidate's order, its sides, or the old ones; bin]
     vectors: Array
-    disputed: Array  # The rows that the node's two subtrees decide differently.
-    row_delta: Array  # [disputed row]
-    row_cells: Array  # [disputed row, attribute]
+    every_bin: Array
 
 
 class Refiner(Grower):
@@ -54,47 +55,37 @@ class Refiner(Grower):
     """
 
     def regrow(
-        self, tree: BinnedTree, decisions: Array, terms: Lagrangian, keeps_features: bool
+        self, old: OldTree, approved: Array, terms: Lagrangian, keeps_features: bool
     ) -> tuple[BinnedTree, Array]:
-        """The new tree, and which of its nodes are leaves that approve."""
-        sample, rows, layout = self.sample, self.ordered.rows, self.ordered.layout
-        leaves = np.where(decisions, APPROVE, DENY)
-        subtrees = np.where(tree.left >= 0, np.arange(len(decisions)), leaves)
-        self.subtrees = [subtrees[:1].copy()]
-        # Numbers that a node never saw go left if a larger one does.
-        goes_left, bins = tree.sides == LEFT, sample.bins
-        is_value = np.arange(256) < bins.n_bins[tree.feature, None]
-        below = np.logical_or.accumulate((goes_left & is_value)[:, ::-1], axis=1)[:, ::-1]
-        goes_left |= below & ~bins.is_categorical[tree.feature, None]
-        children = subtrees.take(tree.left[:, None] + [0, 1], mode="clip")
-        words = as_words(np.stack((goes_left, ~goes_left), axis=1))
-        old = OldTree(children, tree.feature, RIGHT - goes_left.view(np.uint8), words)
-        self.frontier = Frontier.at_root(subtrees[0], bins)
-        is_approved = np.empty(len(rows), dtype=np.bool_)
-        _decide(subtrees[0], rows, bins.codes, old, is_approved)
+        """The new tree, and which of its nodes are leaves that approve.
+
+        `approved` is the weight that the old tree approves in each cell.
+        """
+        sample, layout = self.sample, self.ordered.layout
+        self.frontier = Frontier.at_root(old.root, sample.bins)
+        self.decisions = [np.array([old.root == APPROVE])]
         self.state = _PassState(
             *(sample, self.ordered, self.growth.rules, old, terms, keeps_features),
-            approved=sample.totals(rows[is_approved]),
+            approved=approved.copy(),
+            disputed=Disputes.with_room_for(sample),
             histogram=np.empty((256, layout.n_channels)),
             approval_delta=np.empty((256, sample.layout.n_cells)),
+            bin_gains=np.empty(256),
             joint_counts=np.empty(256 * layout.cells.shape[1], dtype=np.uint32),
             sums=np.empty((2, layout.n_channels)),
             orders=np.empty((4, 256), dtype=np.uint8),
             vectors=np.empty((5, sample.layout.n_cells)),
-            disputed=np.empty(len(rows), dtype=np.uint32),
-            row_delta=np.empty(len(rows)),
-            row_cells=np.empty((len(rows), sample.layout.n_slots.sum()), dtype=np.uint16),
+            every_bin=np.arange(256, dtype=np.uint8),
         )
-        return self.grow(), np.concatenate(self.subtrees) == APPROVE
+        return self.grow(), np.concatenate(self.decisions)
 
     def _search(
         self, bounds: Array, totals: Array, sources: Array, is_last: bool
     ) -> tuple[BestSplits, Array]:
         best = splitting.no_splits(len(bounds))
         _choose(self.state, bounds, self.frontier, best)
-        self.subtrees[-1] = self.frontier.subtrees[: len(bounds), 0].copy()
-        self.subtrees[-1][best.feature >= 0] = DENY
-        self.subtrees.append(self.frontier.subtrees[: len(bounds)][best.feature >= 0].ravel())
+        approves, is_split = self.frontier.subtrees[: len(bounds)] == APPROVE, best.feature >= 0
+        self.decisions[-1:] = approves[:, 0] & ~is_split, approves[is_split].ravel()
         self.frontier = self.frontier.below()
         return best, sources
 
@@ -102,38 +93,49 @@ class Refiner(Grower):
 @kernel
 def _choose(state: _PassState, bounds: Array, frontier: Frontier, best: BestSplits) -> None:
     """Split a level's nodes in turn. The frontier gets each one's two subtrees, or its decision."""
-    old, terms, bins, approved = state.old, state.terms, state.sample.bins, state.approved
-    rows, vectors, flat = state.ordered.rows, state.vectors, state.histogram.reshape(-1)
+    old, terms, sample, approved = state.old, state.terms, state.sample, state.approved
+    vectors, disputed, bins = state.vectors, state.disputed, state.sample.bins
     for node in range(len(bounds)):
         start, stop, own = bounds[node, 0], bounds[node, 1], frontier.subtrees[node]
         while True:
             subtree, first, second = own[0], APPROVE + ZERO, DENY + ZERO
             if subtree >= 0:
                 first, second = old.children[subtree, 0], old.children[subtree, 1]
-            n_disputed = _find_disputed(state, rows[start:stop], subtree, first, second)
+            for cell in range(len(approved)):
+                vectors[_ALL_FIRST, cell] = vectors[_ALL_SECOND, cell] = approved[cell]
+            rows, subtrees = state.ordered.rows[start:stop], (subtree, first, second)
+            count = disputes.find(sample, old, rows, subtrees, disputed, vectors)
             found = conflicts.list_conflicts(frontier, old, node, first, second)
             on_first = objective(vectors[_ALL_FIRST], terms)
             on_second = objective(vectors[_ALL_SECOND], terms)
-            may_be_first = conflicts.may_take_all(frontier, found, FIRST)
-            may_be_second = conflicts.may_take_all(frontier, found, SECOND)
+            may_be_first = conflicts.may_take_all(frontier, found, FIRST + ZERO)
+            may_be_second = conflicts.may_take_all(frontier, found, SECOND + ZERO)
             is_first = on_first > on_second if may_be_first == may_be_second else may_be_first
             unsplit = (on_first if is_first else on_second) + terms.split_penalty
             best.gain[node] = unsplit if may_be_first or may_be_second else -np.inf
             intercept = linearise(approved, terms, vectors[_GRADIENT])
+            from_first = from_second = intercept  # The tangent plane, at those two.
             for cell in range(len(approved)):
+                from_first += vectors[_GRADIENT, cell] * vectors[_ALL_FIRST, cell]
+                from_second += vectors[_GRADIENT, cell] * vectors[_ALL_SECOND, cell]
                 approved[cell] = vectors[_ALL_FIRST if is_first else _ALL_SECOND, cell]
-            is_small = stop - start < 2 * state.rules.min_samples_leaf
-            for feature, n_bins in enumerate(bins.n_bins):
-                is_own = subtree >= 0 and old.feature[subtree] == feature
-                if is_small or not n_bins or (state.keeps_features and not is_own):
+            n_tried = int(subtree >= 0) if state.keeps_features else len(bins.n_bins)
+            if stop - start < 2 * state.rules.min_samples_leaf or not count:
+                n_tried = 0
+            if n_tried:
+                disputes.price(sample, vectors[_GRADIENT], disputed, count)
+            # The node's own feature goes first: it is hard to beat, so the bound rules out more.
+            for turn in range(n_tried):
+                feature = (old.feature[subtree] + turn) % len(bins.n_bins)
+                if not bins.n_bins[feature]:
                     continue
-                histogram, column = state.histogram[: n_bins + 1], bins.codes[feature]
-                for at in range(histogram.size):
-                    flat[at] = 0.0
-                fill(histogram, column, state.ordered, start, stop, state.joint_counts)
-                _bin_deltas(state, histogram, column, n_disputed)
-                before, old_node = best.gain[node], subtree if is_own else -1
-                is_swapped = _scan(state, frontier, found, feature, old_node, intercept, best, node)
+                lowest, highest = _gain_range(state, feature, count)
+                before, old_node = best.gain[node], subtree if subtree >= 0 and not turn else -1
+                if max(from_first - lowest, from_second + highest) <= before:
+                    continue
+                _count_bins(state, feature, start, stop, count)
+                planes = from_first, from_second
+                is_swapped = _scan(state, frontier, found, feature, old_node, planes, best, node)
                 if best.gain[node] > before:
                     best.feature[node] = feature
                     own[int(is_swapped)], own[1 - is_swapped] = first, second
@@ -145,74 +147,38 @@ def _choose(state: _PassState, bounds: Array, frontier: Frontier, best: BestSpli
                 break
 
 
-@kernel
-def _decide(subtree: int, rows: Array, binned: Array, old: OldTree, out: Array) -> None:
+@helper
+def _gain_range(state: _PassState, feature: int, n_disputed: int) -> tuple[float, float]:
+    """Fill in `bin_gains`; return bounds on their sum over the left side of any split."""
+    bins, gains = state.sample.bins, state.bin_gains
+    column, n_bins = bins.codes[feature], bins.n_bins[feature]
+    rows, row_gains = state.disputed.rows[:n_disputed], state.disputed.gains
+    for bin_ in range(n_bins + 1):
+        gains[bin_] = 0.0
     for at in range(len(rows)):
-        out[at] = _follow(subtree, rows[at], binned, old) == APPROVE
+        gains[column[rows[at]]] += row_gains[at]
+    is_set = bins.is_categorical[feature] and not bins.directions[feature]
+    lowest = highest = total = 0.0
+    for gain in gains[:n_bins]:
+        total += gain
+        lowest = min(lowest, lowest + gain if is_set else total)
+        highest = max(highest, highest + gain if is_set else total)
+    return lowest + min(gains[n_bins], 0.0), highest + max(gains[n_bins], 0.0)
 
 
 @helper
-def _follow(subtree: int, row: int, binned: Array, old: OldTree) -> int:
-    while subtree >= 0:
-        side = old.sides[subtree, binned[old.feature[subtree], row]]
-        subtree = old.children[subtree, side - LEFT]
-    return subtree
-
-
-@helper
-def _find_disputed(state: _PassState, rows: Array, subtree: int, first: int, second: int) -> int:
-    """List the disputed rows, fill in _ALL_FIRST and _ALL_SECOND, and return how many there are."""
-    bins, _, layout, codes, weights = state.sample
-    binned, old, approved, vectors = bins.codes, state.old, state.approved, state.vectors
-    for cell in range(len(approved)):
-        vectors[_ALL_FIRST, cell] = vectors[_ALL_SECOND, cell] = approved[cell]
-    count = 0
-    for row in rows:
-        change = _follow(first, row, binned, old) - _follow(second, row, binned, old)
-        if change == 0:
-            continue
-        if subtree >= 0:
-            is_first = old.sides[subtree, binned[old.feature[subtree], row]] == LEFT
-        else:
-            is_first = subtree == APPROVE
-        amount = change * (weights[row] if len(weights) else 1.0)
-        state.disputed[count], state.row_delta[count] = row, amount
-        other_side, moved = (_ALL_SECOND, -amount) if is_first else (_ALL_FIRST, amount)
-        at = 0
-        for block in range(len(codes)):
-            for slot in range(layout.n_slots[block]):
-                cell = layout.cells[block, codes[block, row], slot]
-                state.row_cells[count, at] = cell
-                vectors[other_side, cell] += moved
-                at += 1
-        for group, first_cell in enumerate(layout.share_cells):
-            vectors[other_side, first_cell + (codes[0, row] & 1)] += (
-                moved * layout.shares[row, group]
-            )
-        count += 1
-    return count
-
-
-@helper
-def _bin_deltas(state: _PassState, histogram: Array, column: Array, n_disputed: int) -> None:
-    """Fill in `approval_delta`, and make each bin's rate its first-order gain a row, to rank by."""
-    approval_delta, gradient = state.approval_delta, state.vectors[_GRADIENT]
+def _count_bins(state: _PassState, feature: int, start: int, stop: int, n_disputed: int) -> None:
+    """Fill in `approval_delta` and the histogram, with each bin's gain a row as its rate."""
+    bins, flat, deltas = state.sample.bins, state.histogram.reshape(-1), state.approval_delta
+    histogram, column = state.histogram[: bins.n_bins[feature] + 1], bins.codes[feature]
+    for at in range(histogram.size):
+        flat[at] = 0.0
+    fill(histogram, column, state.ordered, start, stop, state.joint_counts)
     for bin_ in range(len(histogram)):
-        histogram[bin_, NEGATIVE], histogram[bin_, POSITIVE] = histogram[bin_, ROWS], 0.0
-        if histogram[bin_, ROWS] > 0:
-            for cell in range(len(gradient)):
-                approval_delta[bin_, cell] = 0.0
-    for at in range(n_disputed):
-        bin_, amount, linear_gain = column[state.disputed[at]], state.row_delta[at], 0.0
-        for slot in range(state.row_cells.shape[1]):
-            approval_delta[bin_, state.row_cells[at, slot]] += amount
-            linear_gain += gradient[state.row_cells[at, slot]]
-        for group, first_cell in enumerate(state.sample.layout.share_cells):
-            cell = first_cell + (state.row_cells[at, 0] & 1)
-            share = state.sample.layout.shares[state.disputed[at], group]
-            approval_delta[bin_, cell] += amount * share
-            linear_gain += gradient[cell] * share
-        histogram[bin_, POSITIVE] += amount * linear_gain
+        histogram[bin_, NEGATIVE] = histogram[bin_, ROWS]
+        histogram[bin_, POSITIVE] = state.bin_gains[bin_]
+    each, out = state.every_bin, deltas[: len(histogram)]
+    disputes.add_up(state.sample, state.disputed, n_disputed, column, each, out)
 
 
 @helper
@@ -222,7 +188,7 @@ def _scan(
     found: Conflicts,
     feature: int,
     old_node: int,
-    intercept: float,
+    planes: tuple[float, float],
     best: BestSplits,
     node: int,
 ) -> bool:
@@ -237,11 +203,7 @@ def _scan(
     moved, trial, to_weight = vectors[_MOVED], vectors[_TRIAL], state.ordered.layout.weight_offset
     count, strategy, n_orders = splitting.list_bins(histogram, is_set, ZERO, present)
     extend_sum(sums[0], histogram, present, ZERO, count)
-    from_first = from_second = intercept
-    for cell in range(len(trial)):
-        from_first += vectors[_GRADIENT, cell] * vectors[_ALL_FIRST, cell]
-        from_second += vectors[_GRADIENT, cell] * vectors[_ALL_SECOND, cell]
-    is_swapped = False
+    (from_first, from_second), is_swapped = planes, False
     # The old set of many categories may be in none of the orders, so it gets a turn of its own.
     for turn in range(n_orders + (old_node >= 0 and strategy == RANKED)):
         if turn < n_orders:

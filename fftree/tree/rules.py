@@ -12,6 +12,7 @@ from fftree.tree.columns import Feature, InputTable, Value, factorize, numbers, 
 from fftree.tree.criteria import Gap
 from fftree.tree.predictor import FitSchema, FittedTree
 from fftree.tree.runtime import Array
+from fftree.tree.stand_ins import StandIn
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,10 @@ class NodeBuilder:
     tree: FittedTree
     schema: FitSchema
     min_group_size: int
+
+    @cached_property
+    def stand_ins(self) -> tuple[StandIn, ...]:
+        return self.tree.stand_ins(self.schema)
 
     def branches(self, node: int) -> tuple[Condition, Condition]:
         tree = self.tree
@@ -192,6 +197,12 @@ class Node:
     @property
     def text(self) -> str:
         return " and ".join(condition.text for condition in self.conditions) or "everyone"
+
+    @property
+    def stands_in_for(self) -> tuple[tuple[str, Value], ...]:
+        """Each attribute and group that this node's split nearly separates."""
+        found = self._builder.stand_ins
+        return tuple((one.attribute, one.group) for one in found if one.node == self.id)
 
     @cached_property
     def gaps(self) -> tuple[Gap, ...]:

@@ -4,6 +4,9 @@ For multipliers λ >= 0, maximising accuracy(a) - λ·A a is cost-sensitive clas
 approving a cell earns accuracy_reward - λ·A. Fairlearn's ExponentiatedGradient makes the same
 reduction. A round grows a few such trees, moving λ towards the dual values of each one's leaf
 labelling, and then refines the most promising. The most accurate tree within the limits wins.
+
+A search that narrows a gap also gathers the rows that narrow it by chance, so on new rows the gap
+opens again. It therefore aims inside each limit that binds; see `_DualSearch._tighten`.
 """
 
 from dataclasses import replace
@@ -11,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fftree.tree.disputes import OldTree
 from fftree.tree.errors import ImpossibleLimitError
 from fftree.tree.grower import BinnedTree, GrowthParams, TrainingRows, accuracy_reward, grow
 from fftree.tree.labelling import Labelling, choose_labels
@@ -32,6 +36,8 @@ _PENALTY_ROWS, _PENALTY_CHARGES = 2, 6  # See `split_penalty`.
 # (rho, l1_penalty) for each pass of refining: small while the tree moves, then large to end inside.
 _LOOSE_PASSES = ((3, 0), (10, 0), (30, 0))
 _FIRM_PASSES = ((100, 10), (300, 100), (1000, 1000))
+# See `_tighten`. Chosen on splits of Rhode Island's mortgages and on Adult.
+_DRIFT, _IGNORED_DRIFT, _MOST_ERRORS, _PAST_PARITY = 220.0, 0.004, 2.0, 1.25
 _Passes = tuple[tuple[int, int], ...]
 
 
@@ -40,6 +46,7 @@ class FitProblem(NamedTuple):
     growth: GrowthParams
     limits: TreeLimits
     search_steps: int
+    has_margin: bool = True  # Whether to aim inside the limits.
 
 
 class _Candidate(NamedTuple):
@@ -53,21 +60,43 @@ class _DualSearch:
     """Products use einsum, since BLAS would start threads and round differently with them."""
 
     def __init__(self, problem: FitProblem, workers: Workers) -> None:
-        sample, self.growth, limits, self.n_trees = problem
+        sample, self.growth, limits, self.n_trees, self.has_margin = problem
         self.whole, self.workers, self.n_grown = sample, workers, 0
-        self.inequalities = limits.inequalities(sample.totals(sample.rows))
-        self.right_sides = np.array([one.limit for one in self.inequalities], dtype=float)
+        self.whole_totals = sample.totals(sample.rows)
+        self.inequalities = limits.inequalities(self.whole_totals)
+        self.limits = np.array([one.limit for one in self.inequalities], dtype=float)
+        self.right_sides = self.limits  # What the search aims at.
         self.multipliers = np.zeros(len(self.right_sides))
         if len(sample.rows) > 2 * _SEARCH_ROWS:
             draws = np.random.default_rng(0).random(len(sample.rows), dtype=np.float32)
-            sample = sample._replace(rows=sample.rows[draws < _SEARCH_ROWS / len(sample.rows)])
+            sample = _copy_of(sample, sample.rows[draws < _SEARCH_ROWS / len(sample.rows)])
         self._use(sample)
 
     def _use(self, sample: TrainingRows) -> None:
-        self.sample, self.totals = sample, sample.totals(sample.rows)
+        self.sample = sample
+        self.totals = self.whole_totals if sample is self.whole else sample.totals(sample.rows)
         self.weight = self.totals[:2].sum()
         self.matrix = coefficients_of(self.inequalities, self.totals)
         self.candidates: list[_Candidate] = []
+
+    def _tighten(self, free: BinnedTree) -> None:
+        """Lower each limit between two groups by the drift that is expected on new rows.
+
+        What a search gains by chance goes as one over the smaller group's rows, as the gap's
+        variance does. The margin is at most two standard errors, at most what the tree without
+        limits breaks the limit by, and ends a little past parity at the furthest.
+        """
+        weights = free.counts[free.leaves, 1]
+        approved = weights[weights[:, 1] > weights[:, 0]].sum(axis=0) / self.weight
+        excess = np.einsum("lc,c", self.matrix, approved) - self.limits
+        rate, total = approved[:2].sum(), self.whole_totals[:2].sum()
+        matrix = coefficients_of(self.inequalities, self.whole_totals) / total
+        variances = rate * (1 - rate) * np.einsum("lc,c", matrix**2, self.whole.squared_totals())
+        to_parity = self.limits - rate * np.einsum("lc,c", matrix, self.whole_totals)
+        drift = np.minimum(_DRIFT * variances - _IGNORED_DRIFT, _MOST_ERRORS * variances**0.5)
+        margins = np.min([drift, excess, _PAST_PARITY * to_parity], axis=0) * self.has_margin
+        is_gap = np.array([one.other is not None for one in self.inequalities], dtype=np.bool_)
+        self.right_sides = self.limits - margins.clip(min=0) * is_gap
 
     def cell_reward(self) -> Array:
         charges = np.einsum("l,lc", self.multipliers, self.matrix)
@@ -124,7 +153,9 @@ class _DualSearch:
             reward, is_plain = self.cell_reward(), self.n_grown == 0
             tree = grow(self.sample, growth, self.workers, None if is_plain else reward)
             self.n_grown += 1
-            if not is_plain:
+            if is_plain:
+                self._tighten(tree)
+            else:
                 value = np.einsum("nc,c", tree.counts[:, 1], reward).clip(min=0) / self.weight
                 gains = value[tree.left] + value.take(tree.left + 1, mode="clip") - value
                 tree = tree.pruned(self.split_penalty, gains)
@@ -140,14 +171,17 @@ class _DualSearch:
         # A limit on a small group moves fast with each row, so its penalty is that much softer.
         scale = 1 / np.abs(self.matrix).max(axis=1).clip(min=1)
         sparse = sparse_rows(self.matrix / self.weight)
+        old = OldTree.of(tree, decisions, self.sample.bins)
+        approved, masses = old.approved(self.sample), self.sample.masses(None)
         for rho, l1_penalty in passes:
             factors = self.multipliers, rho * scale, l1_penalty * scale
             terms = Lagrangian(*sparse, self.right_sides, *factors, self.weight, self.split_penalty)
-            refiner = Refiner(self.sample, self.growth, Workers(), None)
-            tree, decisions = refiner.regrow(tree, decisions, terms, keeps_features)
+            refiner = Refiner(self.sample, self.growth, self.workers, masses.copy())
+            tree, decisions = refiner.regrow(old, approved, terms, keeps_features)
             _, decisions, _, labelling = self._label(tree, _keeping(tree, decisions))
-            approved = tree.counts[decisions & (tree.left < 0), 1].sum(axis=0) / self.weight
-            excess = np.einsum("lc,c", self.matrix, approved) - self.right_sides
+            old = OldTree.of(tree, decisions, self.sample.bins)
+            approved = tree.counts[decisions & (tree.left < 0), 1].sum(axis=0)
+            excess = np.einsum("lc,c", self.matrix, approved) / self.weight - self.right_sides
             if not l1_penalty:
                 self.multipliers = (self.multipliers + rho * scale * excess).clip(min=0)
                 self.candidates[-1] = self.candidates[-1]._replace(multipliers=self.multipliers)
@@ -188,9 +222,21 @@ class _DualSearch:
         return self.best
 
 
+def _copy_of(sample: TrainingRows, rows: Array) -> TrainingRows:
+    """Some rows as a table of their own, which stays in cache as scattered rows do not."""
+    bins, _, layout, codes, weights = sample
+    return TrainingRows(
+        bins._replace(codes=bins.codes.take(rows, axis=1)),
+        np.arange(len(rows), dtype=np.uint32),
+        layout._replace(shares=layout.shares[rows]),
+        codes.take(rows, axis=1),
+        weights[rows] if len(weights) else weights,
+    )
+
+
 def _keeping(tree: BinnedTree, decisions: Array) -> Array:
     """Wishes that keep the decisions or, if they are not monotone, change the least weight."""
-    return np.where(decisions, 1, -1) * tree.counts[:, 1, :2].sum(axis=1)
+    return np.asarray(np.where(decisions, 1, -1) * tree.counts[:, 1, :2].sum(axis=1))
 
 
 def lagrangian_reward(problem: FitProblem, workers: Workers) -> Array:
@@ -202,10 +248,16 @@ def lagrangian_reward(problem: FitProblem, workers: Workers) -> Array:
 
 def fit_tree(problem: FitProblem, workers: Workers) -> FittedTree:
     """The most accurate tree found within the limits."""
-    sample, growth, limits, _ = problem
+    sample, growth, limits, *_ = problem
     if not limits.is_set:
         return FittedTree.from_binned(grow(sample, growth, workers), sample.bins)
-    tree, _, _, labelling = _DualSearch(problem, workers).find()
+    search = _DualSearch(problem, workers)
+    tree, _, _, labelling = search.find()
+    if search.falls_short and (search.right_sides < search.limits).any():
+        # The margin is an aim, and not worth a tree that is far worse, or none.
+        plain = _DualSearch(problem._replace(has_margin=False), workers).find()
+        if plain.labelling.value > labelling.value + _SHORTFALL:
+            tree, _, _, labelling = plain
     if labelling.labels is None:
         raise ImpossibleLimitError(
             f"No tree was found with an approval rate within {limits.tolerance} of "

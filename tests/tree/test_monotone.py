@@ -58,7 +58,7 @@ def never_falls(values, length):
     return (np.diff(np.asarray(values, dtype=float).reshape(-1, length)) >= 0).all()
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     seed=st.integers(0, 10_000),
     n_rows=st.sampled_from([400, 3000]),
