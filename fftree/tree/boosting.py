@@ -26,6 +26,7 @@ from fftree.tree.splitting import LEFT
 _TOTAL_RATE, _LARGEST_RATE = 20.0, 0.7  # The learning rate is the first over the number of trees.
 _L2_REGULARIZATION = 20.0
 _LEAST_GAIN = 2.0  # Of a split, in twice the log-likelihood.
+_CERTAIN = 800.0  # Finite log-odds whose probability rounds to exactly 0 or 1, for one class.
 _SHRINK = 0.01  # Keeps the masses that stand for a gradient positive.
 
 
@@ -36,9 +37,10 @@ class Booster:
         negative, positive, weights = sample.masses(cell_reward).T
         self.targets = np.stack((sample.codes[0] & 1, positive > 0)).astype(np.float64)
         self.weights = np.stack((weights, negative + positive)) / weights.mean()
-        # Half a row of each class keeps the first scores finite.
-        shares = ((self.targets * self.weights).sum(axis=1) + 0.5) / (self.weights.sum(axis=1) + 1)
-        self.start = logit(shares)
+        shares = (self.targets * self.weights).sum(axis=1) / self.weights.sum(axis=1).clip(
+            min=1e-300
+        )
+        self.start = logit(shares.clip(max=1)).clip(-_CERTAIN, _CERTAIN)
         self.scores = np.repeat(self.start[:, None], len(weights), axis=1)
         self.rate = min(_TOTAL_RATE / n_trees, _LARGEST_RATE)
 

@@ -43,7 +43,7 @@ def test_the_limit_holds_for_the_regression_and_so_for_true_groups(estimated, mo
     assert gap <= 0.04
     assert model.gaps_[0].value == pytest.approx(gap)
     assert model.measure_gaps(X, y, groups, weights)[0].value == pytest.approx(gap)
-    if isinstance(model, FFTreeClassifier):
+    if isinstance(model, FFTreeClassifier):  # A forest fits more of the estimate's noise.
         assert np.ptp(pd.Series(chosen).groupby(race).mean()) < 0.5 * np.ptp(y.groupby(race).mean())
 
 

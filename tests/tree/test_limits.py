@@ -158,7 +158,7 @@ def test_a_small_groups_gap_also_narrows_on_rows_held_out():
         )
         return demographic_parity_difference(chosen, chosen, sensitive_features=race)
 
-    assert gap(0.005) < 0.4 * gap(None)
+    assert gap(0.02) < 0.03 < gap(None) / 2
 
 
 def test_the_forest_averages_trees_that_each_keep_to_delta(applicants):

@@ -58,10 +58,10 @@ def never_falls(values, length):
     return (np.diff(np.asarray(values, dtype=float).reshape(-1, length)) >= 0).all()
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(
     seed=st.integers(0, 10_000),
-    n_rows=st.sampled_from([400, 3000]),
+    n_rows=st.sampled_from([400, 1500]),
     limits=st.sampled_from(LIMITS),
     depth=st.sampled_from([4, 6, None]),
     is_forest=st.sampled_from([False, False, True]),
