@@ -31,8 +31,8 @@ from fftree.stats.estimates import MIN_GROUP
 # All by judgement; benchmarks/early_warning.py measures their effect.
 REFIT_DAYS = (0, 1, 2, 4, 7, 14, 28, 56)  # after the alarm
 _SURE = 3.5  # z of a fall, which is tested for every group on each of those days
-# Of decisions: a change that moves fewer is not listed. One that no feature describes must move more
-# than a harsher standard for one group would, since with estimated groups that can pass for it.
+# Of decisions: a change that moves fewer is not listed. One that no feature describes must move
+# more than a harsher standard for one group would: with estimated groups, that can pass for it.
 _LEAST_MOVED, _LEAST_MOVED_ACROSS = 0.01, 0.06
 _ENDED = 12.0  # log-likelihood of the old rules over the new, summed as for the alarm
 _RETIRED_DAYS = 14  # without a decision by a version that was deciding daily
