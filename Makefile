@@ -3,7 +3,7 @@ PYTHON ?= python3
 export UV := $(CURDIR)/.tools/bin/uv
 RUN := $(UV) run --no-sync
 
-.PHONY: install demo dev test lint
+.PHONY: install demo dev test test-all lint
 
 install: $(UV)
 	$(UV) sync --locked --inexact --no-dev
@@ -15,11 +15,12 @@ dev: $(UV)
 	$(UV) sync --locked --inexact --all-extras $(SYNC_OPTIONS)
 
 # Three processes keep two cores busy while one waits for a server. More threads would only spin.
-test: export OPENBLAS_NUM_THREADS := 1
-test: export OMP_NUM_THREADS := 1
-test: dev
+test test-all: export OPENBLAS_NUM_THREADS := 1
+test test-all: export OMP_NUM_THREADS := 1
+test: TESTS := -m "not slow"
+test test-all: dev
 	$(RUN) python tests/compile_kernels.py
-	$(RUN) pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(RUN) pytest -n 3 --dist loadfile --no-loadscope-reorder $(TESTS)
 
 lint: dev
 	$(RUN) ruff check .

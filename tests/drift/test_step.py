@@ -99,6 +99,7 @@ def test_the_first_period_has_no_baseline(monitor):
     assert "no earlier decisions" in drift.page().reason
 
 
+@pytest.mark.slow
 def test_a_crash_in_evidently_costs_only_that_page(monitor):
     drift = monitor.drift()
     for child in psutil.Process().children():

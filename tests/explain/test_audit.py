@@ -56,6 +56,7 @@ def test_an_audit_covers_its_dates_and_filter_against_the_year_before(run, table
     assert whole["value"].item() == pytest.approx(black["gap_after"])
 
 
+@pytest.mark.slow
 def test_a_baseline_may_come_later_and_nightly_results_stay_as_they_were(monitor, table):
     latest = monitor.config.workspace / "reports" / "latest"
     before, findings = contents(latest), monitor.measure().findings

@@ -49,6 +49,7 @@ def sums(causes, attribute):
     return own.groupby(["period", "group"])["contribution"].sum().to_dict()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("most_rows", [25_000, 400])
 def test_contributions_add_up_to_the_change_in_the_full_counts(tmp_path, monkeypatch, most_rows):
     monkeypatch.setattr(step, "ROWS_PER_PERIOD", most_rows)

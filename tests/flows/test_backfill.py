@@ -19,6 +19,7 @@ def without_clock_times(path):
     return re.sub(r"\d\d:\d\d[\d:.]*|\d{8}T\d{6}Z", "", path.read_text())
 
 
+@pytest.mark.slow
 def test_a_backfill_on_two_dask_processes_equals_the_serial_one(tmp_path, home):
     decisions = unfair_decisions(90)
     serial = simulated_monitor(tmp_path / "serial", decisions)

@@ -127,6 +127,7 @@ def test_a_git_url_installs_every_file_that_the_wheel_has(outside, home):
     assert monitor.stdout.startswith("fftree, version")
 
 
+@pytest.mark.slow
 def test_prefect_yaml_deploys_and_runs_from_the_wheel(outside, demo, home):
     python = outside / "wheel" / "bin" / "python"
     monitor = outside / "fftree-demo" / "monitor.toml"

@@ -65,6 +65,7 @@ def all_that_prefect_holds(home):
     return b"".join(path.read_bytes() for path in (home / "prefect").glob("*") if path.is_file())
 
 
+@pytest.mark.slow
 def test_overlapping_runs_both_succeed_and_are_recorded(tmp_path, home, webhook, closed_port):
     decisions = unfair_decisions()
     decisions["race"] = decisions["race"].cat.rename_categories({"Black": MARKUP})
@@ -176,6 +177,7 @@ def test_only_a_run_that_would_have_replaced_the_report_marks_it(tmp_path):
     assert page.read_text() == before
 
 
+@pytest.mark.slow
 def test_a_workspace_restored_elsewhere_carries_on(tmp_path):
     monitor = simulated_monitor(tmp_path / "old", unfair_decisions())
     [finding, *_] = monitor.run().measurement.findings["id"]
@@ -208,6 +210,7 @@ def test_an_audit_loads_first_and_keeps_its_filter_values_from_prefect(tmp_path,
     assert CliRunner().invoke(cli, ["reproduce", bundle]).exit_code == 0
 
 
+@pytest.mark.slow
 def test_an_unreachable_server_is_named_without_its_password(tmp_path, home, closed_port):
     simulated_monitor(tmp_path, unfair_decisions(3))
     env = environment(home, PREFECT_API_URL=f"http://me:hidden@127.0.0.1:{closed_port}/api")
@@ -220,6 +223,7 @@ def test_an_unreachable_server_is_named_without_its_password(tmp_path, home, clo
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_no_process_is_left_behind(tmp_path, home, ending):
     simulated_monitor(tmp_path, unfair_decisions())

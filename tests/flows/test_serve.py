@@ -131,6 +131,7 @@ def test_a_comparison_has_a_deployment(served):
     assert "challenger" in schema["required"] and "start" not in schema["required"]
 
 
+@pytest.mark.slow
 def test_an_audit_from_prefects_page_tells_of_a_wrong_date_and_links_to_its_report(served, ui):
     name = "fftree-audit/loans"
 
@@ -163,6 +164,7 @@ def test_an_audit_from_prefects_page_tells_of_a_wrong_date_and_links_to_its_repo
         assert httpx.get(other, trust_env=False, timeout=PATIENCE).status_code == 404
 
 
+@pytest.mark.slow
 def test_the_schedule_fires_and_three_nights_of_a_finding_give_one_message(served):
     name = "fftree-nightly/loans"
     [schedule] = deployment(served, name)["schedules"]
@@ -199,6 +201,7 @@ def test_the_schedule_fires_and_three_nights_of_a_finding_give_one_message(serve
     assert eventually(lambda: finding in summary.read_text() and "16 March" in summary.read_text())
 
 
+@pytest.mark.slow
 def test_of_overdue_runs_only_the_last_works(served):
     name = "fftree-nightly/no-data-yet"
     create = f"/deployments/{deployment(served, name)['id']}/create_flow_run"
@@ -210,6 +213,7 @@ def test_of_overdue_runs_only_the_last_works(served):
     assert (missed["state_name"], last["state_name"]) == ("Skipped", "Failed")
 
 
+@pytest.mark.slow
 def test_a_run_that_hangs_gathers_no_queue_and_is_notified_when_killed(served):
     name = "fftree-nightly/no-data-yet"
     eventually(lambda: finished(served, name))
@@ -233,6 +237,7 @@ def scheduled(days_ago):
     return {"type": "SCHEDULED", "state_details": {"scheduled_time": due.isoformat()}}
 
 
+@pytest.mark.slow
 def test_stopping_leaves_nothing_behind_and_a_restart_resumes_the_schedule(tmp_path):
     simulated_monitor(tmp_path, name="stopped")
     name, log = "fftree-nightly/stopped", tmp_path / "log"

@@ -25,6 +25,7 @@ def data_findings(shared_data, loaded):
     return find
 
 
+@pytest.mark.slow
 def test_kivas_countries_that_come_and_go_are_a_habit(data_findings):
     after = ["kiva_id", "funded_amount", "lender_count"]
     found = data_findings(
@@ -45,6 +46,7 @@ def test_new_yorks_recoding_is_one_finding(data_findings):
     assert "21 columns" in finding.summary  # the 22nd, pf_hcuff, follows the decision
 
 
+@pytest.mark.slow
 def test_new_orleans_week_of_collapse_is_found(data_findings):
     found = data_findings(
         "new_orleans_2011_2018.csv.gz", "2012-12-31", "arrested", "0", "race", "white", ["sex"]

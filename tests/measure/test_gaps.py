@@ -57,6 +57,7 @@ def test_intervals_for_probability_columns_cover():
         assert 0.92 <= coverage <= 0.99, name
 
 
+@pytest.mark.slow
 def test_fits_pooled_over_months_cover_for_a_group_of_four_a_month():
     for name, coverage in row_coverage(400, 0.01, 12, runs=80).items():
         assert coverage >= 0.88, name

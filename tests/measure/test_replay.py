@@ -33,6 +33,7 @@ def findings_on(group, lender, seed=0):
     return [each for each in replay_counts(*lender.draw(seed)) if each.group == group]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "most"),
     [

@@ -22,6 +22,7 @@ def real_page(real):
     return real.publication.page.read_text()
 
 
+@pytest.mark.slow
 def test_the_demos_rule_has_one_baseline_one_size_and_one_cause(page, demo):
     assert len(set(re.findall(r"explains all \d+ points", words(page)))) == 1
     causes = section(page, "causes")

@@ -67,7 +67,14 @@ def assert_sound(browser, path):
         assert [(one["id"], one["nodes"][0]["html"]) for one in serious] == []
 
 
-@pytest.mark.parametrize("name", ["demo", "real", "audit", "awkward"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "demo",
+        "awkward",
+        *(pytest.param(each, marks=pytest.mark.slow) for each in ("real", "audit")),
+    ],
+)
 def test_a_report_is_sound(browser, request, name):
     assert_sound(browser, publication_of(request, name).page)
 

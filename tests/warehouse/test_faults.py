@@ -127,6 +127,7 @@ def test_overlapping_runs_wait_their_turn(tmp_path):
     assert other.communicate()[0].strip() == "1"
 
 
+@pytest.mark.slow
 def test_the_run_after_a_crash_gives_the_uninterrupted_result(tmp_path):
     kills = 5 * int(os.environ.get("FFTREE_SEEDS", 1))
     with python(["-m", "warehouse.crashes"], tmp_path, kills, 2) as crashes:

@@ -146,6 +146,7 @@ def test_files(tmp_path, seed, id, mode):
         assert warehouse(lender, known_at=known_at) == past[known_at]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("id", ["id", None])
 def test_postgres(tmp_path, postgres, monkeypatch, seed, id):

@@ -212,6 +212,7 @@ VERSION = st.tuples(
 )  # fmt: skip
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(
     st.lists(
