@@ -34,6 +34,8 @@ _SURE = 3.5  # z of a fall, which is tested for every group on each of those day
 # Of decisions: a change that moves fewer is not listed. One that no feature describes must move
 # more than a harsher standard for one group would: with estimated groups, that can pass for it.
 _LEAST_MOVED, _LEAST_MOVED_ACROSS = 0.01, 0.06
+# In errors of the score's model. New applicants differ in what the file omits too, and move less.
+_LEAST_RESCORING = 0.25
 _ENDED = 12.0  # log-likelihood of the old rules over the new, summed as for the alarm
 _RETIRED_DAYS = 14  # without a decision by a version that was deciding daily
 _RESCALED = "the model's scores are on another scale, so the effect cannot be projected"
@@ -88,6 +90,8 @@ def assess_departure(
         )
         least = _LEAST_MOVED if is_specific else _LEAST_MOVED_ACROSS
         if replay.moved(change) < least or not (found or night in refits):
+            # The first days can mislead. What raised a finding stays listed all the same.
+            found = found if harms or night not in refits else None
             continue
         feature, words, is_sharp = new.words(change)
         is_swing = may_be_season and not is_sharp
@@ -161,9 +165,12 @@ class _NewRows:
                 if gains.any() and gains[is_within & ~own].sum() <= 0:
                     return change
         change = self._fit_rows(since, is_within)
-        # Scores that fall for everyone, or for one group, may only tell of who now applies.
-        has_feature = any(map(self.usual.is_on_feature, change.scores.terms))
-        return change if has_feature else change._replace(scores=NO_DEPARTURE)
+        # Scores that fall alike for everyone, or for one group, may only tell of who now applies.
+        on_features = change.scores.fit.coefficients * list(
+            map(self.usual.is_on_feature, change.scores.terms)
+        )
+        spread = change.scores.shift(self.usual.table.values, on_features).std()
+        return change if spread >= _LEAST_RESCORING else change._replace(scores=NO_DEPARTURE)
 
     def _fit_rows(self, since: int, is_used: Flags) -> _Change:
         usual, rows = self.usual, np.flatnonzero(is_used)
