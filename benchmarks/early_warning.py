@@ -85,7 +85,7 @@ def trial(lender: Book) -> tuple[float, float, bool, float]:
 
 
 def change_line(seeds: range, plant: Plant, shape: Shape, per_day: int, is_estimated: bool) -> list:
-    days_after = 730 if per_day < 100 else 120
+    days_after = 730 if per_day < 100 else 30
     lenders = (book(seed, shape, plant, per_day, days_after) for seed in seeds)
     if is_estimated:
         lenders = map(with_estimated_race, lenders, seeds)
@@ -113,7 +113,7 @@ def null_line(seeds: range, plant: Plant, shape: Shape, per_day: int) -> list:
     return [f"{plant}, {shape}", per_day, f"{years:.0f}", listed, warned]
 
 
-def main(first_seed: int = 5000, lenders: int = 10) -> None:
+def main(first_seed: int = 6000, lenders: int = 10) -> None:
     seeds = range(first_seed, first_seed + lenders)
     with threadpool_limits(1):
         header = ["Change, lender", "A day", "Median days", "By the group's own rate"]
