@@ -62,7 +62,7 @@ def _summary(change: DetectedChange, harm: Harm, baseline: Span) -> str:
     costs = [(gap.approvals_per_month, "month"), (12 * gap.approvals_per_month, "year")]
     cost = [f": about {about(n)} fewer approvals a {unit}" for n, unit in costs if n >= SMALL_CELL]
     return (
-        f"Since {day_name(change.since)}, {change.clause}. Had that applied "
+        f"Since {day_name(change.since)}, {change.clause}. Had that applied to everyone "
         f"{during(baseline, True)}, {who} would have been approved {gap.after:.2f} times as often "
         f"as {whom}, down from {gap.before:.2f}{''.join(cost[:1])}."
     )
