@@ -42,7 +42,7 @@ def public(file: DatedFile, seed: int | None) -> Book:
     """Without a seed, the groups are left as they are."""
     features, segment = COLUMNS[file.name]
     columns = ["row_id", "date", file.decision, file.attribute, segment, *features]
-    rows = pd.read_csv(DATA / "dated" / file.file, usecols=columns, dtype={file.decision: str})
+    rows = pd.read_csv(DATA / "dated" / file.file, usecols=columns, dtype=str)
     rows = rows[rows["date"] <= file.last_day].sort_values("date")
     if seed is not None:
         order = np.lexsort((np.random.default_rng(seed).random(len(rows)), rows["date"]))
