@@ -129,17 +129,20 @@ def first_departure(
     table, dates = usual.table_of(recent), recent.day
     days, past_days = ((each - each.min()).astype(np.intp) for each in (dates, baseline.day))
     streams = [np.ones(len(recent), np.bool_), *usual.new_versions(recent).values()]
-    heights = []
-    for response, past in zip(usual.responses(table, recent), usual.past_responses, strict=True):
-        tests = _INDEPENDENT * count_sets(usual.table) * len(response.shifts)
-        # A real lender strays from any model more than chance would. The bar rises by the factor
-        # that the CUSUMs' height in a usual four weeks of the baseline shows.
+    heights, tests = [], []
+    for response in usual.responses(table, recent):
+        tests.append(_INDEPENDENT * count_sets(usual.table) * len(response.shifts))
+        highest = np.max([cusums(table, response.only(each), days) for each in streams], axis=0)
+        heights.append(highest / math.log(tests[-1] * YEAR_DAYS / alarms_per_year))
+    if np.max(heights) < 1:
+        return None
+    # A real lender strays from any model more than chance would. The bar rises by the factor that
+    # the CUSUMs' height in a usual four weeks of the baseline shows.
+    for own, count, past in zip(heights, tests, usual.past_responses, strict=True):
         habits = cusums(usual.table, past, past_days, _HABIT_DAYS).reshape(-1, _HABIT_DAYS)
-        factor = float(np.median(habits.max(axis=1))) / math.log(tests * _HABIT_DAYS)
-        bar = max(factor, 1) * math.log(tests * YEAR_DAYS / alarms_per_year)
-        heights += [cusums(table, response.only(stream), days) / bar for stream in streams]
+        own /= max(float(np.median(habits.max(axis=1))) / math.log(count * _HABIT_DAYS), 1)
     height = np.max(heights, axis=0)
-    if not (height >= 1).any():
+    if height.max() < 1:
         return None
     night = int((height >= 1).argmax())
     quiet = np.flatnonzero(height[:night] < 0.5).max(initial=-1)
