@@ -133,7 +133,7 @@ def first_departure(
     for response in usual.responses(table, recent):
         tests.append(_INDEPENDENT * count_sets(usual.table) * len(response.shifts))
         highest = np.max([cusums(table, response.only(each), days) for each in streams], axis=0)
-        heights.append(highest / math.log(tests[-1] * YEAR_DAYS / alarms_per_year))
+        heights.append(highest / math.log1p(tests[-1] * YEAR_DAYS / alarms_per_year))
     if np.max(heights) < 1:
         return None
     # A real lender strays from any model more than chance would. The bar rises by the factor that

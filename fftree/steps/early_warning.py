@@ -79,7 +79,10 @@ def _alarms(context: RunContext) -> Iterator[_Alarm]:
             night, quiet = found
             # The change may be older than its first signs, and must not be part of the baseline.
             margin = min(_SETTLING, (quiet - baseline.first) / 3)
-            yield _Alarm(Span(baseline.first, quiet - margin), share, night, quiet)
+            before = Span(baseline.first, quiet - margin)
+            if history.count(before) < LEAST_BASELINE / 2:  # as just after a long pause
+                before = Span(baseline.first, quiet)
+            yield _Alarm(before, share, night, quiet)
             floor, first = night, night + _SETTLING
 
 

@@ -191,6 +191,7 @@ def test_a_rule_that_began_within_the_period_is_one_of_todays(tmp_path):
     assert explanation.candidate.span.first > date(2026, 4, 10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spoil", "missing"),
     [

@@ -15,6 +15,8 @@ from flows_support import PATIENCE, Webhook, environment, eventually, run, runni
 from playwright.sync_api import sync_playwright
 from support import PLAIN_TABLE, simulated_monitor, write_config, write_snapshot
 
+pytestmark = pytest.mark.slow
+
 FINAL = {"COMPLETED", "FAILED", "CRASHED", "CANCELLED"}
 
 
@@ -131,7 +133,6 @@ def test_a_comparison_has_a_deployment(served):
     assert "challenger" in schema["required"] and "start" not in schema["required"]
 
 
-@pytest.mark.slow
 def test_an_audit_from_prefects_page_tells_of_a_wrong_date_and_links_to_its_report(served, ui):
     name = "fftree-audit/loans"
 
@@ -164,7 +165,6 @@ def test_an_audit_from_prefects_page_tells_of_a_wrong_date_and_links_to_its_repo
         assert httpx.get(other, trust_env=False, timeout=PATIENCE).status_code == 404
 
 
-@pytest.mark.slow
 def test_the_schedule_fires_and_three_nights_of_a_finding_give_one_message(served):
     name = "fftree-nightly/loans"
     [schedule] = deployment(served, name)["schedules"]
@@ -201,7 +201,6 @@ def test_the_schedule_fires_and_three_nights_of_a_finding_give_one_message(serve
     assert eventually(lambda: finding in summary.read_text() and "16 March" in summary.read_text())
 
 
-@pytest.mark.slow
 def test_of_overdue_runs_only_the_last_works(served):
     name = "fftree-nightly/no-data-yet"
     create = f"/deployments/{deployment(served, name)['id']}/create_flow_run"
@@ -213,7 +212,6 @@ def test_of_overdue_runs_only_the_last_works(served):
     assert (missed["state_name"], last["state_name"]) == ("Skipped", "Failed")
 
 
-@pytest.mark.slow
 def test_a_run_that_hangs_gathers_no_queue_and_is_notified_when_killed(served):
     name = "fftree-nightly/no-data-yet"
     eventually(lambda: finished(served, name))
@@ -237,7 +235,6 @@ def scheduled(days_ago):
     return {"type": "SCHEDULED", "state_details": {"scheduled_time": due.isoformat()}}
 
 
-@pytest.mark.slow
 def test_stopping_leaves_nothing_behind_and_a_restart_resumes_the_schedule(tmp_path):
     simulated_monitor(tmp_path, name="stopped")
     name, log = "fftree-nightly/stopped", tmp_path / "log"

@@ -35,6 +35,7 @@ def test_kivas_countries_that_come_and_go_are_a_habit(data_findings):
     assert "open" not in set(found["state"])
 
 
+@pytest.mark.slow
 def test_new_yorks_recoding_is_one_finding(data_findings):
     after = ["searched", "arstmade", "sumissue", "contrabn", "pf_hcuff"]
     found = data_findings(

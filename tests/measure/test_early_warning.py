@@ -14,6 +14,7 @@ from fftree.stats.departures import Decisions, cusums
 
 START, DAY = date(2025, 1, 1), date(2025, 7, 10)
 TWO_YEARS = RuleChange(DAY, "years_in_job", below=2)
+RESUMED_WITH = RuleChange(date(2025, 1, 21), "years_in_job", below=2)
 RACE_ALONE = {"sensitive": {"sex": None, "age": None}, "columns": {"controls": []}}
 
 
@@ -82,6 +83,13 @@ def test_a_rule_that_hurts_no_group_is_listed_and_alarms_nobody(tmp_path):
     [change] = result.rule_changes.itertuples()
     assert (change.feature, change.since, change.is_harmful) == ("income", str(DAY), False)
     assert set(result.findings["kind"]) <= {"data"}
+
+
+def test_a_feed_that_resumes_after_a_long_pause_is_watched_again(tmp_path):
+    frame = simulate(date(2023, 1, 1), days=763, per_day=40, events=[RESUMED_WITH])
+    days = frame["decided_at"]
+    result = monitor_of(tmp_path, frame[(days < "2023-01-05") | (days >= "2025-01-03")]).measure()
+    assert result.rule_changes["feature"].tolist() == ["years_in_job"]
 
 
 @pytest.mark.parametrize(

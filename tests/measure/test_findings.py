@@ -207,6 +207,7 @@ def test_days_as_periods_each_have_their_own_rates(loaded, daily):
     assert monitor.explain(None, result).causes["period"].nunique() == 36
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [

@@ -21,6 +21,7 @@ def loans(daily):
     return make
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("period", ["week", "month", "quarter"])
 def test_outcomes_cover_the_latest_matured_year(loaded, loans, row, period):
     frame = loans(927, chance=0.25)

@@ -90,6 +90,7 @@ def test_the_solver_recovers_a_withheld_cell_from_exact_ones():
     assert is_recovered((sums, sums @ people, sums @ people), members(race="Pacific"), people)
 
 
+@pytest.mark.slow
 def test_a_late_applicant_moves_no_figure_until_ten_more_have_come(tmp_path):
     monitor, people, _ = lender(tmp_path, np.random.default_rng(1), 400)
     late = members(month=MONTHS[0], race="Black", sex="Female", branch="North", status="no")

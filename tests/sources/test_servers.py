@@ -53,6 +53,7 @@ def test_a_pull_stores_only_configured_columns_and_changed_rows(tmp_path, execut
     assert b"Main Street" not in stored
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("id", ["id", None])
 def test_an_edited_query_or_a_withdrawal_ends_as_a_fresh_pull(tmp_path, execute, id):
     lender = database_lender(tmp_path, "select * from loans limit 200", columns={"id": id})

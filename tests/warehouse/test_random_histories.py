@@ -102,6 +102,7 @@ def new_lender(folder, id, **source):
     return Lender(folder, source=source, columns=columns, decision=decision, outcome=OUTCOME)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(("id", "mode"), [("id", None), ("id", "full"), (None, "full")])
 def test_files(tmp_path, seed, id, mode):
