@@ -51,6 +51,7 @@ def test_planted_shifts_are_found_and_nothing_else(drift):
     ]
 
 
+@pytest.mark.slow
 def test_evidentlys_page_gives_the_same_verdicts(drift):
     page = drift.page().html
     on_page = dict(

@@ -103,6 +103,7 @@ def test_a_filter_that_leaves_one_group_or_one_day_still_gives_a_report(monitor)
     assert audited.publication.page.is_file() and "subgroups" in audited.audit.reasons
 
 
+@pytest.mark.slow
 def test_runs_and_audits_reproduce_after_corrections_new_settings_and_a_move(
     run, monitor, table, tmp_path
 ):

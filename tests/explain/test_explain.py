@@ -60,6 +60,7 @@ def test_contributions_add_up_to_the_change_in_the_full_counts(tmp_path, monkeyp
     assert set(causes["cause"]) == {"mix", "rules", "unexplained"}
 
 
+@pytest.mark.slow
 def test_the_demos_finding_tells_its_story(tmp_path):
     monitor = Monitor.from_toml(write_demo(tmp_path))
     monitor.ingest()
@@ -135,6 +136,7 @@ def test_older_periods_are_covered_on_request(tmp_path, monkeypatch):
     assert found.causes["period"].unique().tolist() == found.fits["period"].tolist()
 
 
+@pytest.mark.slow
 def test_groups_given_as_probabilities_add_up_to_the_metric(tmp_path):
     table = simulate(START, 59, 400, events=[RuleChange(date(2026, 2, 1), "years_in_job", 2)])
     is_black = table["race"] == "Black"
@@ -159,6 +161,7 @@ def test_groups_given_as_probabilities_add_up_to_the_metric(tmp_path):
     assert fair["gap"] > fair["lender_gap"] + 0.07
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("covers_denied", [True, False])
 def test_the_target_can_be_the_outcome(tmp_path, covers_denied):
     table = simulate(START, 70, 100).assign(defaulted=lambda t: (t["amount"] > 25_000).astype(int))

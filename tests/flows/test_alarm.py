@@ -84,6 +84,7 @@ def test_an_optional_step_costs_only_its_sections(
     assert CELL in (folder / "workspace" / "last-failure.txt").read_text()
 
 
+@pytest.mark.slow
 def test_a_copy_that_fails_is_not_linked_to(night, folder):
     (folder / "share").write_text("A file, where no user can make a folder")
     result, told = night(report={"publish_to": "share/loans", "base_url": "https://reports.test"})
@@ -95,6 +96,7 @@ def test_a_copy_that_fails_is_not_linked_to(night, folder):
     assert "Check report.publish_to" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "stage", "titles"),
     [
@@ -168,6 +170,7 @@ def test_a_locked_table_is_told(night, locked):
     assert "Loading snapshots failed" in told["the nightly run failed"]
 
 
+@pytest.mark.slow
 def test_a_run_stuck_in_the_database_ends_at_its_limit(folder, home, command, webhook, locked):
     source, env = locked
     simulated_monitor(

@@ -194,6 +194,7 @@ def test_a_workspace_restored_elsewhere_carries_on(tmp_path):
     assert "In hand" in restored.publication.page.read_text()
 
 
+@pytest.mark.slow
 def test_an_audit_loads_first_and_keeps_its_filter_values_from_prefect(tmp_path, home, command):
     decisions = unfair_decisions().assign(officer="Qwyx")
     simulated_monitor(tmp_path, decisions, columns={"keep": ["officer"]})

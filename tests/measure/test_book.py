@@ -239,6 +239,7 @@ def test_an_adjusted_finding_counts_the_denials_that_were_planted(loaded, daily)
     assert finding.affected == pytest.approx(is_hit.sum(), rel=0.15)
 
 
+@pytest.mark.slow
 def test_a_finding_outlives_its_measure(tmp_path):
     frame = simulate(START, days=59, per_day=30, whole_book=True)
     frame["markup"] += frame["sex"] == "Female"

@@ -76,6 +76,7 @@ def test_an_audit_keeps_to_its_own_dates(loaded, loans, row):
     assert found.n == len(matured)
 
 
+@pytest.mark.slow
 def test_an_outcome_finding_stays_one_as_more_loans_mature(loaded, loans, tmp_path):
     frame, seen = loans(440, chance=0.3), []
     monitor = loaded(frame[frame["day"] <= "2023-01-12"], outcome=OUTCOME, columns={"id": "id"})

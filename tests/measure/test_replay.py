@@ -51,6 +51,7 @@ def test_false_alarms_stay_near_their_measured_rate(changes, most):
     assert np.mean(rates) <= most and max(rates) <= 1
 
 
+@pytest.mark.slow
 def test_a_larger_budget_buys_earlier_alarms_and_more_false_ones():
     def alarms(lender, budget):
         drawn = (lender.draw(seed) for seed in range(8))
@@ -224,6 +225,7 @@ def test_another_groups_gain_is_no_fall_of_the_reference():
     assert replay_counts(*Lender(approval=0.6, ratio=steps((365, 1.12))).draw(0)) == []
 
 
+@pytest.mark.slow
 def test_each_night_uses_no_later_data():
     lender = Lender(
         300, 700, has_seasons=True, ratio=steps((150, 0.7), (300, 0.92), (420, 0.78), (620, 0.5))

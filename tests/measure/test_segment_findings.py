@@ -110,6 +110,7 @@ def test_a_gap_that_all_branches_share_names_none_though_pooling_hides_it(loaded
     assert not in_segments(result)
 
 
+@pytest.mark.slow
 def test_loading_at_once_gives_what_the_nights_gave(loaded, tmp_path):
     """A branch is unfair from the first day, mends its ways, and relapses."""
     whom = "branch == 'B1' and race == 'b' and not '2025-02-15' <= day < '2025-05-10'"

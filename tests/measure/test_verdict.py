@@ -9,6 +9,7 @@ from scipy.stats import chi2_contingency
 from support import measure_audit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.4, 0.5, 0.55, 0.6])
 def test_a_night_needs_review_exactly_when_a_gap_finding_is_open(loaded, daily, rate):
     monitor = loaded(daily("2025-01-01", 80, rate, per_day=8))

@@ -67,6 +67,7 @@ def test_other_metrics_are_folded_unless_they_need_review(page):
     assert all(bool(is_open) == ("Review" in words(summary)) for is_open, summary in sheets)
 
 
+@pytest.mark.slow
 def test_the_score_and_an_audits_regressions_are_shown(page, audit):
     assert "AUC" in section(page, "scores")
     assert 'id="regressions"' not in page
@@ -110,6 +111,7 @@ def test_a_withheld_rule_leaves_a_word(real_page):
     assert "withheld, since" in section(real_page, "rules")
 
 
+@pytest.mark.slow
 def test_an_audit_claims_no_start_and_no_days_beyond_its_data(demo):
     run = demo[0].audit(date(2026, 11, 1), date(2099, 12, 31), {"branch": "West"})
     page = run.publication.page.read_text()

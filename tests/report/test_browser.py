@@ -84,6 +84,7 @@ def test_the_index_and_the_notes_are_sound(browser, demo, audit, real):
     assert_sound(browser, real.publication.folder / "drift.html")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["demo", "audit", "awkward"])
 def test_evidentlys_page_draws_offline_and_runs_nothing_planted(browser, request, name):
     path = publication_of(request, name).folder / "drift.html"

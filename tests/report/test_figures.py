@@ -93,6 +93,7 @@ def assert_the_cause_is_its_chart(finding, html, size):
     return why
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_each_figure_in_a_sentence_equals_its_table(tmp_path, seed):
     frame = lender(seed)

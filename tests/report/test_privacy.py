@@ -65,6 +65,7 @@ def tables(folder):
     return {path.name: path.read_bytes() for path in folder.glob("*.csv")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3 * int(os.environ.get("FFTREE_SEEDS", "1"))))
 def test_no_small_cell_can_be_solved_for_from_one_report_or_two(tmp_path, seed):
     rng = np.random.default_rng(seed)

@@ -136,6 +136,7 @@ def test_the_national_sample_shows_its_known_values(tmp_path, shared_data):
     assert "1 January 201" not in page
 
 
+@pytest.mark.slow
 def test_latest_through_a_monitors_life(tmp_path):
     events = [Penalty(date(2026, 1, 20), "Black", 0.6)]
     frame = simulate(date(2026, 1, 1), days=31, per_day=150, events=events)

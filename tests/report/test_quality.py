@@ -4,6 +4,7 @@ import json
 from datetime import date
 
 import pandas as pd
+import pytest
 from support import simulated_monitor, write_snapshot
 
 from fftree.simulate import simulate
@@ -15,6 +16,7 @@ def published(folder, frame, **changes):
     return monitor, run.measurement, run.publication
 
 
+@pytest.mark.slow
 def test_stray_values_and_dates_are_named_and_move_nothing(tmp_path):
     clean = simulate(days=40, per_day=60)
     frame = clean.copy()

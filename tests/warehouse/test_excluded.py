@@ -22,6 +22,7 @@ def test_a_purchase_is_no_version_of_its_approval(tmp_path):
     assert lender.quality().rejected.empty
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_gone", [False, True])
 def test_stored_rows_are_excluded_later(tmp_path, is_gone):
     lender = Lender(tmp_path, decision=IGNORING)

@@ -57,6 +57,7 @@ def test_ordinary_corrections_pass(tmp_path, changes):
     assert lender.counts() == counts(corrected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [{}, FULL_WITHOUT_IDS])
 def test_whole_extracts_may_alternate_with_recent_ones(tmp_path, changes):
     lender, is_recent = Lender(tmp_path, **changes), BOOK["day"] >= "2025-01-30"

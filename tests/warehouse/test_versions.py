@@ -249,6 +249,7 @@ def test_any_split_with_repeats_and_corrections_gives_the_same_history(nights, r
         assert split.everything() == whole.everything()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [{}, {"columns": NO_ID, "source": {"mode": "full"}}])
 @pytest.mark.parametrize("window", [0, 10])
 def test_extracts_store_only_what_changed(tmp_path, changes, window):
