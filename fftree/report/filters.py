@@ -131,6 +131,13 @@ def days(context: Context, span: Span) -> str:
     return span_name(span, context["has_days"], context["config"].columns.date is not None)
 
 
+@pass_context
+def days_of(context: Context, span: Span, row: Row) -> str:
+    """The days behind a row, which end sooner where its figures are an earlier report's."""
+    last = date.fromisoformat(row.waiting_since) if row.waiting_since else span.last
+    return days(context, Span(span.first, min(span.last, last)))
+
+
 def dates(first: str, last: str) -> Span:
     return Span(date.fromisoformat(first), date.fromisoformat(last))
 
@@ -173,7 +180,7 @@ FILTERS = {
     for function in (
         *(figure, estimate, percent, points, in_points, ratio, estimated, between, p_value),
         *(cutoff, number, people, counted, listing),
-        *(day, moment, days, dates, when),
+        *(day, moment, days, days_of, dates, when),
         *(metric_label, feature_name, who, applicants, subject, capitalised, lowered, shell_quoted),
     )
 }

@@ -1,7 +1,8 @@
 """Applies the rule in `fftree.privacy` to one table, by the roles that its schema declares.
 
-A screened table has the declared columns and no others, and gains `is_withheld`, `is_rounded` and
-`decimals`. In a row that is not withheld, a count that is NaN is under 11.
+A screened table has the declared columns and no others, and gains `is_withheld`, `is_rounded`,
+`decimals` and an empty `waiting_since`, which `carrying` may fill. In a row that is not withheld, a
+count that is NaN is under 11.
 """
 
 from collections.abc import Mapping
@@ -73,7 +74,8 @@ def round_rows(
         changed[name] = np.where(withheld, np.nan, shown)
     flags = {"is_withheld": withheld, "is_rounded": ~withheld}
     kept = {name: table[name].array for name in schema}
-    return pd.DataFrame(kept | changed | flags | {"decimals": np.where(withheld, 0, places)})
+    digits = {"decimals": np.where(withheld, 0, places)}
+    return pd.DataFrame(kept | changed | flags | digits).assign(waiting_since="")
 
 
 def round_column(role: Role, column: ArrayLike, places: ArrayLike) -> Floats:
@@ -164,7 +166,8 @@ def with_blank_rows(
     table = grid.merge(shown, how="left", on=[*window, *_WHO, "metric"])[list(shown)]
     is_withheld = table["is_withheld"].ne(False)
     flags = {"is_withheld": is_withheld, "is_rounded": ~is_withheld}
-    table = table.assign(**flags, decimals=table["decimals"].fillna(0).astype(int))
+    places = table["decimals"].fillna(0).astype(int)
+    table = table.assign(**flags, decimals=places, waiting_since="")
     return _unmarked(table, registry)
 
 

@@ -13,7 +13,7 @@ from fftree.results.analysis import Analysis
 
 _CAUSE_COLUMNS = [
     *("period", "attribute", "group", "cause", "feature", "contribution", "low", "high"),
-    *("is_withheld", "is_rounded", "decimals"),
+    *("is_withheld", "is_rounded", "decimals", "waiting_since"),
 ]
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 _PLAIN_NUMBER = r"^[+\-]\d+(\.\d+)?$"

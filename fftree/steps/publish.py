@@ -21,8 +21,9 @@ from fftree.results.measurement import Measurement
 from fftree.results.publication import Publication
 from fftree.scope import Scope
 from fftree.steps.context import RunContext
+from fftree.steps.last_report import LastReport
 from fftree.steps.optional import attempt
-from fftree.steps.waiting import LastReport, carried_over
+from fftree.steps.waiting import Restatement
 from fftree.wording import day_name, span_name
 
 
@@ -37,20 +38,23 @@ def publish(context: RunContext, analysis: Analysis) -> Publication:
     is_latest = _is_newest(scope, latest)
     entry = _entry(site, context, measurement)
     record = manifest.describe(config, scope, entry, shown.quality, failures)
-    last = LastReport.before(context, record)
-    is_waiting = bool(last and last.stands(shown, record))
+    last = LastReport.before(context, record) if scope.records else None
+    restatement = Restatement(context, analysis, shown, record, last)
+    is_waiting = restatement.stands()
     with writing_to(site):
         if last and is_waiting:
             site.mark_waiting(entry.published_at)
             entry = last.entry
         else:
-            if last:
-                record["waiting"] = last.waiting(shown)
-                shown = carried_over(shown, last.tables, record["waiting"])
+            if scope.records:
+                record["waiting"] = restatement.origins()
+                shown = restatement.carried()
             files = table_files(shown)
             facts = PageFacts(config, entry, latest, is_latest, has_days, record, list(files))
             files |= {INDEX: main_page(shown, evidently, facts), DRIFT: _page_of(evidently, config)}
             site.add(entry, files | {MANIFEST: seal(record, files)}, is_latest=is_latest)
+            if scope.records:
+                restatement.keep()
     failures += copy_site(config, site)
     ids = list(measurement.findings["id"])
     published = _publication(config, site, entry, is_latest, ids, failures)

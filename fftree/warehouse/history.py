@@ -22,6 +22,7 @@ from fftree.rows import Part, Rows
 from fftree.scope import Filters
 from fftree.warehouse import counts, values
 from fftree.warehouse.catalog import Catalog
+from fftree.warehouse.changes import Changes, changes
 from fftree.warehouse.counts import KINDS, Selection
 from fftree.warehouse.database import Database, Result
 from fftree.warehouse.decoding import PartDecoder
@@ -172,6 +173,16 @@ class History:
                 matured = confirmed_on - timedelta(self.config.outcome.matures_after_days)
                 digest.update(str(min(max(matured, span.first - timedelta(1)), span.last)).encode())
         return digest.hexdigest()
+
+    def day_digests(self) -> set[str]:
+        """For each day, its date and then a text that differs whenever its applications do."""
+        parts = self._days.astype(str), self._totals["digest"], self._totals["outcome_digest"]
+        return set(map(" ".join, zip(*(part.tolist() for part in parts), strict=True)))
+
+    def changes(self, known_at: int, day_digests: set[str]) -> Changes:
+        """Since an earlier history, which had those digests."""
+        days = {date.fromisoformat(text[:10]) for text in day_digests ^ self.day_digests()}
+        return changes(self._whole._reader.decoder, known_at, sorted(days))
 
     @cached_property
     def _quality(self) -> Quality:

@@ -31,10 +31,19 @@ def members(**labels):
     return np.all([CELLS[name] == label for name, label in labels.items()], axis=0) * 1.0
 
 
-def bounds(folder):
-    """(sums, lows, highs) from a report's files."""
-    total = json.loads((folder / "manifest.json").read_bytes())["rows"]["decided"]
-    found = [(np.ones(len(CELLS)), total, total)]
+def bounds(folders):
+    """(sums, lows, highs) from reports in a row, over the CELLS that each night added."""
+    found = []
+    for at, folder in enumerate(folders):
+        so_far, tonight = np.arange(len(folders)) <= at, np.arange(len(folders)) == at
+        found += [(np.kron(so_far, cell), *ends) for cell, *ends in _figures(folder)]
+        if at == 1:  # the first step, for which it is known since when a cell has waited
+            found += [(np.kron(tonight, cell), *ends) for cell, *ends in _waits(folder)]
+    return [np.array(each) for each in zip(*found, strict=True)]
+
+
+def _cells(folder):
+    """For each cell of a report: its table, its people, its rows by metric and its reference's."""
     findings = _findings(folder)
     for name, within in (("metrics", "period"), ("overall", "period"), ("segments", "segment")):
         table = pd.read_csv(folder / f"{name}.csv")
@@ -42,23 +51,43 @@ def bounds(folder):
         for (place, attribute, group), rows in table.groupby([within, "attribute", "group"]):
             where = {"metrics": {"month": place}, "segments": {"branch": place}}.get(name, {})
             rows = {row.metric: row for row in rows.itertuples()}
-            rate, cell = rows["approval_rate"], members(**where, **{attribute: group})
-            days = {"metrics": (place, place), "overall": MONTHS}.get(name, ())
-            rows |= findings.get((*days, attribute, group, rate.reference), {})
-            if rate.is_withheld:
-                found.append((cell, 11 * (name == "segments"), 29))
-                continue
-            found.append((cell, rate.n - 5, rate.n + 4))
-            low, high = _rate(rows, rates.loc[place, attribute, rate.reference])
-            found.append((cell * (IS_APPROVED - low), 0, np.inf))
-            found.append((cell * (IS_APPROVED - high), -np.inf, 0))
-    return [np.array(each) for each in zip(*found, strict=True)]
+            reference = rows["approval_rate"].reference
+            months = {"metrics": (place, place), "overall": MONTHS}.get(name, ())
+            rows |= findings.get((*months, attribute, group, reference), {})
+            cell = members(**where, **{attribute: group})
+            yield name, cell, rows, rates.loc[place, attribute, reference]
+
+
+def _figures(folder):
+    total = json.loads((folder / "manifest.json").read_bytes())["rows"]["decided"]
+    yield np.ones(len(CELLS)), total, total
+    for name, cell, rows, reference in _cells(folder):
+        rate = rows["approval_rate"]
+        if rate.is_withheld:
+            yield cell, 11 * (name == "segments"), 29
+        elif pd.isna(rate.waiting_since):  # or else an earlier report had this row
+            yield cell, rate.n - 5, rate.n + 4
+            is_of_tonight = pd.isna(reference.waiting_since)
+            low, high = _rate(rows if is_of_tonight else {rate.metric: rate}, reference)
+            yield cell * (IS_APPROVED - low), 0, np.inf
+            yield cell * (IS_APPROVED - high), -np.inf, 0
+
+
+def _waits(folder):
+    """Early in a month, a group that waits though its reference does not has gained under 11."""
+    for _, cell, rows, reference in _cells(folder):
+        is_restated = pd.isna(reference.waiting_since) and not reference.is_withheld
+        if is_restated and pd.notna(rows["approval_rate"].waiting_since):
+            yield cell, 0, 10
 
 
 def _findings(folder):
-    """By days and group, the ratios that findings give to two decimals, however few the people."""
-    table = pd.read_csv(folder / "findings.csv").query("segment.isna() and value.notna()")
-    table = table.set_index(["measured_first", "measured_last", "attribute", "group", "reference"])
+    """By months and group, the ratios that findings give to two decimals, even for few people."""
+    table = pd.read_csv(folder / "findings.csv")
+    table = table.query("segment.isna() and value.notna() and waiting_since.isna()")
+    as_of = json.loads((folder / "manifest.json").read_bytes())["as_of"]
+    table["last_month"] = table["measured_last"].replace(MONTHS[-1], "").replace(as_of, MONTHS[-1])
+    table = table.set_index(["measured_first", "last_month", "attribute", "group", "reference"])
     return {row.Index: {row.metric: row} for row in table.assign(decimals=2).itertuples()}
 
 
@@ -79,13 +108,7 @@ def _ends(row):
     return row.value + np.array([-0.500001, 0.500001]) / 10**row.decimals
 
 
-def of_both(first, second):
-    """Two nights' bounds, over the first night's cells and then those who were added."""
-    sums = np.block([[first[0], 0 * first[0]], [second[0], second[0]]])
-    return sums, np.append(first[1], second[1]), np.append(first[2], second[2])
-
-
-def recovered(known, cells, people, is_whole=True):
+def recovered(known, cells, people):
     """Those of `cells` whose approvals and denials no solution puts one or more from the truth."""
     sums, lows, highs = known
     totals = sums @ people
@@ -97,7 +120,7 @@ def recovered(known, cells, people, is_whole=True):
             return True
         for ends in ((side @ people + 1, np.inf), (-np.inf, side @ people - 1)):
             limits = [LinearConstraint(*known), LinearConstraint(side, *ends)]
-            solved = milp(0 * side, constraints=limits, integrality=is_whole)
+            solved = milp(0 * side, constraints=limits, integrality=1)
             if solved.success:
                 others.append(solved.x)
                 return True

@@ -3,55 +3,27 @@
 import json
 import os
 from datetime import date
-from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+from report.nights import IS_LAST_MONTH, SKIPPED, lender, night
 from report.sums import (
     CELLS,
     IS_APPROVED,
     MONTHS,
-    RACES,
-    SENSITIVE,
     bounds,
     members,
-    of_both,
     recovered,
 )
-from support import PLAIN_TABLE, merged, simulated_monitor, write_config, write_snapshot
+from support import PLAIN_TABLE, simulated_monitor, write_config, write_snapshot
 
 from fftree import Monitor
 from fftree.privacy import coarse, decimals, rounded, tens
 from fftree.report.site import seal
 from fftree.report.tables import to_csv
-from fftree.results.failure import FailedStep
 from fftree.simulate import simulate
 from fftree.steps.reproduce import reproduce
-
-SKIPPED = {"explanation": FailedStep("explain", OSError()), "drift": FailedStep("drift", OSError())}
-TABLE = merged(PLAIN_TABLE, {"columns": {"id": "id", "segments": ["branch"]}})
-TABLE["sensitive"] = SENSITIVE
-IS_LAST_MONTH = members(month=MONTHS[-1])
-
-
-def night(monitor, people, **steps):
-    """Deliver so many people for each of CELLS, and publish."""
-    folder = monitor.config.workspace.parent
-    name = f"{len(list(folder.glob('snapshots/*')))}"
-    rows = CELLS.loc[CELLS.index.repeat(people.astype(int))].drop(columns=["both", "minority"])
-    rows = rows.assign(id=[f"{name}-{at}" for at in range(len(rows))], score=600)
-    write_snapshot(folder, rows.rename(columns={"month": "day"}), f"{name}.csv")
-    monitor.ingest()
-    return monitor.publish(**steps)
-
-
-def lender(folder, rng, size):
-    """A monitor, and people for it: about `size` a month, of whom a few are Pacific."""
-    share = CELLS["race"].map(dict(zip(RACES, [0.68, 0.2, 0.12, 4 / size], strict=True)))
-    rate = CELLS["race"].map(dict(zip(RACES, rng.uniform(0.5, 0.85, len(RACES)), strict=True)))
-    expected = (size * share * np.where(IS_APPROVED, rate, 1 - rate) / 4).to_numpy()
-    return Monitor.from_toml(write_config(folder, TABLE)), rng.poisson(expected), expected
 
 
 def small_cells(people):
@@ -61,28 +33,30 @@ def small_cells(people):
     return [cell for cell in cells if 0 < cell @ people < 11]
 
 
-def tables(folder):
-    return {path.name: path.read_bytes() for path in folder.glob("*.csv")}
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3 * int(os.environ.get("FFTREE_SEEDS", "1"))))
-def test_no_small_cell_can_be_solved_for_from_one_report_or_two(tmp_path, seed):
+def test_no_small_cell_can_be_solved_for_from_reports_in_a_row(tmp_path, seed):
+    """One night, then 11 to 39 applicants more, and then the rest of the month."""
     rng = np.random.default_rng(seed)
     monitor, people, expected = lender(tmp_path, rng, [100, 400, 2000][seed % 3])
-    first = bounds(night(monitor, people, **SKIPPED).folder)
-    assert len(small_cells(people)) > 5
-    assert not recovered(first, small_cells(people), people)
+    month = IS_LAST_MONTH * expected
+    nights = [
+        people,
+        rng.multinomial(rng.integers(11, 40), month / month.sum()),
+        rng.poisson(month),
+    ]
+    days = ["2025-02-01", "2025-02-02", "2025-02-28"]
+    folders = [night(monitor, *each, **SKIPPED).folder for each in zip(nights, days, strict=True)]
+    assert len(small_cells(people)) > 5 and len(small_cells(nights[1])) > 5
 
-    added = rng.multinomial(
-        rng.integers(11, 40), IS_LAST_MONTH * expected / (IS_LAST_MONTH @ expected)
-    )
-    second = bounds(night(monitor, added, **SKIPPED).folder)
-    known, truth, none = of_both(first, second), np.append(people, added), 0 * people
-    assert not recovered(known, [np.append(cell, none) for cell in small_cells(people)], truth)
-    # Whole numbers can give away a night's newcomers, as at seed 5: see docs/methods/privacy.md.
-    newcomers = [np.append(none, cell) for cell in small_cells(added)]
-    assert not recovered(known, newcomers, truth, is_whole=False)
+    for reports in (1, 2, 3):
+        small = [
+            np.kron(np.arange(reports) == at, cell)
+            for at in range(reports)
+            for cell in small_cells(nights[at])
+        ]
+        truth = np.concatenate(nights[:reports])
+        assert not recovered(bounds(folders[:reports]), small, truth), reports
 
 
 def test_the_solver_recovers_a_withheld_cell_from_exact_ones():
@@ -100,32 +74,6 @@ def test_the_solver_recovers_what_only_whole_numbers_give_away():
     assert recovered(known, [cell], people)
 
 
-@pytest.mark.slow
-def test_a_late_applicant_moves_no_figure_until_ten_more_have_come(tmp_path):
-    monitor, people, _ = lender(tmp_path, np.random.default_rng(1), 400)
-    late = members(month=MONTHS[0], race="Black", sex="Female", branch="North", status="no")
-    night_of = partial(night, monitor, drift=SKIPPED["drift"])
-    first = night_of(people)
-
-    alone = night_of(late)
-    assert alone.is_waiting and alone.folder == first.folder
-    assert tables(alone.page.parent) == tables(first.folder)
-    assert "Fewer than 11 applications have changed" in alone.page.read_text()
-
-    def january(report):
-        return pd.read_csv(report.folder / "metrics.csv").query("period == @MONTHS[0]")
-
-    among_others = night_of(IS_LAST_MONTH * members(race="White") * 3)
-    assert not among_others.is_waiting
-    assert tables(among_others.folder)["metrics.csv"] != tables(first.folder)["metrics.csv"]
-    pd.testing.assert_frame_equal(january(among_others), january(first))
-    assert list(json.loads(among_others.manifest.read_bytes())["waiting"]) == MONTHS[:1]
-    assert reproduce(among_others.manifest).differences == ()
-
-    black = january(night_of(10 * late)).query("group == 'Black'")["n"]
-    assert set(black) == {tens(members(month=MONTHS[0], race="Black") @ people + 11).item()}
-
-
 def test_a_report_from_before_the_rounding_is_reproduced_by_its_exact_rows(tmp_path):
     monitor, people, _ = lender(tmp_path, np.random.default_rng(1), 100)
     report, exact = night(monitor, people, **SKIPPED), monitor.measure().metrics
@@ -137,16 +85,6 @@ def test_a_report_from_before_the_rounding_is_reproduced_by_its_exact_rows(tmp_p
     report.manifest.write_bytes(seal(record, {"metrics.csv": to_csv(table)}))
     (difference,) = reproduce(report.manifest).differences
     assert difference.startswith("metrics.csv differs in low: 1 of")
-
-
-def test_news_does_not_wait(tmp_path):
-    monitor = Monitor.from_toml(write_config(tmp_path, TABLE))
-    people = members(race="White") * np.where(IS_APPROVED, 40, 10) + members(race="Black") * 20
-    night(monitor, people, **SKIPPED)
-    monitor.acknowledge(monitor.measure().findings["id"].iloc[0], "Legal", "Seen")
-    late = members(month=MONTHS[1], race="White", sex="Male", branch="North", status="no")
-    report = night(monitor, late, **SKIPPED)
-    assert not report.is_waiting and "Legal" in report.page.read_text()
 
 
 def test_one_persons_decision_and_presence_show_in_no_row(tmp_path):
