@@ -49,10 +49,11 @@ def news(shown: Measurement, registry: Registry, stated: Stated) -> News:
         reviewed.append(cells[(now["status"] == "review") != (then["status"] == "review")])
         outdated.append(cells[(now["value"] < then["low"]) | (now["value"] > then["high"])])
         if name == "trailing":
-            worst = [
-                each["status"].map(rank).groupby(cells).transform("min") for each in (now, then)
-            ]
-            outdated.append(cells[worst[0] != worst[1]])
+            ranks = pd.DataFrame({"now": now["status"].map(rank), "then": then["status"].map(rank)})
+            worst = ranks.groupby(cells).transform("min")
+            # The page gives a reference group no overall status short of `review`.
+            is_compared = now["group"] != now["reference"]
+            outdated.append(cells[is_compared & (worst["now"] != worst["then"])])
     gaps = shown.findings[open_gaps(shown.findings)]
     cells = ids(cell_of(gaps, registry))
     outdated.append(

@@ -51,5 +51,12 @@ def cell_sizes(exact: Measurement, registry: Registry) -> pd.DataFrame:
     gaps = exact.findings[open_gaps(exact.findings)]
     found.append(cell_of(gaps, registry).join(gaps[["reference", "n", "reference_n"]]))
     cells = pd.concat(found).astype({"n": float, "reference_n": float, "awaits_outcomes": bool})
-    cells = cells.drop_duplicates(CELL).sort_values("period", kind="stable")
-    return cells.set_axis(pd.Index(ids(cells[CELL])))
+    cells = cells.set_axis(pd.Index(ids(cells[CELL])))
+    # A reference group's finding compares it with some other group.
+    is_apart = cells["group"] != cells["reference"]
+    others = cells.loc[is_apart, "reference"].groupby(level=0).first()
+    cells = cells[~cells.index.duplicated()].sort_values("period", kind="stable")
+    return cells.assign(
+        reference=others.reindex(cells.index).fillna(cells["reference"]),
+        reference_n=cells["reference_n"].where(cells["group"] != cells["reference"]),
+    )

@@ -62,7 +62,8 @@ def segments(
     for finding in (each for each in findings.open if each.kind != "data"):
         own = measurement.finding_segments[measurement.finding_segments["id"] == finding.id]
         if len(own):
-            span = Span(*map(date.fromisoformat, (finding.measured_first, finding.measured_last)))
+            # A unit's figures can be newer than the finding's, where those wait.
+            span = Span(*map(date.fromisoformat, (finding.measured_first, own["last_day"].max())))
             for ranking in _rankings(registry, own, span, finding):
                 every.setdefault((ranking.key, ranking.column, ranking.mean), ranking)
     for ranking in _rankings(registry, measurement.segments, measurement.overall_span):

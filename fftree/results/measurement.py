@@ -41,7 +41,7 @@ METRICS = Schema(
 )
 OVERALL = Schema(**METRICS, last_day=LABEL)  # outcomes have other days than the rest
 SEGMENTS = Schema(segment_column=LABEL, segment=LABEL, **METRICS)
-FINDING_SEGMENTS = Schema(id=LABEL, **SEGMENTS)
+FINDING_SEGMENTS = Schema(id=LABEL, **SEGMENTS, last_day=LABEL)
 POOLING = Schema(
     segment_column=LABEL,
     **WHO,

@@ -35,5 +35,5 @@ def finding_segments(
         is_own = table["metric"].isin([name for name in registry if registry[name].mean is mean])
         for name in ("attribute", "group", "reference"):
             is_own &= table[name] == finding[name]
-        tables.append(table[is_own].assign(id=finding["id"]))
+        tables.append(table[is_own].assign(id=finding["id"], last_day=finding["measured_last"]))
     return FINDING_SEGMENTS.joined(tables)

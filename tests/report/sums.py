@@ -31,14 +31,18 @@ def members(**labels):
     return np.all([CELLS[name] == label for name, label in labels.items()], axis=0) * 1.0
 
 
-def bounds(folders):
-    """(sums, lows, highs) from reports in a row, over the CELLS that each night added."""
+def bounds(folders, nights):
+    """(sums, lows, highs) from reports in a row, over the CELLS that each night added.
+
+    A cell's waiting hints at whether it gained 11 people that night. The solver is told outright.
+    """
     found = []
     for at, folder in enumerate(folders):
         so_far, tonight = np.arange(len(folders)) <= at, np.arange(len(folders)) == at
         found += [(np.kron(so_far, cell), *ends) for cell, *ends in _figures(folder)]
-        if at == 1:  # the first step, for which it is known since when a cell has waited
-            found += [(np.kron(tonight, cell), *ends) for cell, *ends in _waits(folder)]
+        for _, cell, *_ in _cells(folder) if at else ():
+            ends = (0, 10) if cell @ nights[at] < 11 else (11, np.inf)
+            found.append((np.kron(tonight, cell), *ends))
     return [np.array(each) for each in zip(*found, strict=True)]
 
 
@@ -73,14 +77,6 @@ def _figures(folder):
             yield cell * (IS_APPROVED - high), -np.inf, 0
 
 
-def _waits(folder):
-    """Early in a month, a group that waits though its reference does not has gained under 11."""
-    for _, cell, rows, reference in _cells(folder):
-        is_restated = pd.isna(reference.waiting_since) and not reference.is_withheld
-        if is_restated and pd.notna(rows["approval_rate"].waiting_since):
-            yield cell, 0, 10
-
-
 def _findings(folder):
     """By months and group, the ratios that findings give to two decimals, even for few people."""
     table = pd.read_csv(folder / "findings.csv")
@@ -111,13 +107,23 @@ def _ends(row):
 def recovered(known, cells, people):
     """Those of `cells` whose approvals and denials no solution puts one or more from the truth."""
     sums, lows, highs = known
-    totals = sums @ people
-    assert np.all((lows - 1e-6 <= totals) & (totals <= highs + 1e-6)), "a figure is untrue"
-    is_approved, others = np.resize(IS_APPROVED, len(people)), []
+
+    def is_solution(totals):
+        return np.all((lows - 1e-6 <= totals) & (totals <= highs + 1e-6), axis=-1)
+
+    assert is_solution(sums @ people), "a figure is untrue"
+    is_approved, one = np.resize(IS_APPROVED, len(people)), np.eye(len(people))
+    # Moving one person often gives another solution, and spares the solver its longest searches.
+    others = [
+        people - one[left] + joined
+        for left in np.flatnonzero(people)
+        for joined in one[is_solution(sums @ people - sums[:, left] + sums.T)]
+    ]
+
+    def differs(side):
+        return np.any(np.abs((np.array(others) - people) @ side) > 1 - 1e-6)
 
     def can_differ(side):
-        if any(abs(side @ (other - people)) > 1 - 1e-6 for other in others):
-            return True
         for ends in ((side @ people + 1, np.inf), (-np.inf, side @ people - 1)):
             limits = [LinearConstraint(*known), LinearConstraint(side, *ends)]
             solved = milp(0 * side, constraints=limits, integrality=1)
@@ -126,8 +132,8 @@ def recovered(known, cells, people):
                 return True
         return False
 
-    return [
-        cell
-        for cell in cells
-        if not (can_differ(cell * is_approved) or can_differ(cell * ~is_approved))
-    ]
+    def is_recovered(cell):
+        sides = cell * is_approved, cell * ~is_approved
+        return not (any(map(differs, sides)) or any(map(can_differ, sides)))
+
+    return list(filter(is_recovered, cells))

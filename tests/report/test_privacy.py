@@ -56,7 +56,7 @@ def test_no_small_cell_can_be_solved_for_from_reports_in_a_row(tmp_path, seed):
             for cell in small_cells(nights[at])
         ]
         truth = np.concatenate(nights[:reports])
-        assert not recovered(bounds(folders[:reports]), small, truth), reports
+        assert not recovered(bounds(folders[:reports], nights), small, truth), reports
 
 
 def test_the_solver_recovers_a_withheld_cell_from_exact_ones():

@@ -65,7 +65,9 @@ def assert_no_news_waits(report, exact):
         both = read(report, name).query("not is_withheld").merge(getattr(exact, name), on=keys)
         assert ((both["status_x"] == "review") == (both["status_y"] == "review")).all()
         assert (both.loc[both["status_x"] == "ok", "status_y"] == "ok").all()
-        assert not (both["value_y"] < both["low_x"] - 10.0 ** -both["decimals"]).any()
+        rates = both.query("metric == 'approval_rate'")
+        reach = 10.0 ** -rates["decimals"]
+        assert rates["value_y"].between(rates["low_x"] - reach, rates["high_x"] + reach).all()
 
 
 @pytest.mark.slow
@@ -204,3 +206,16 @@ def test_a_carried_figure_that_no_run_gave_is_not_reproduced(tmp_path):
     report.manifest.write_bytes(seal(json.loads(report.manifest.read_bytes()), files))
     (difference,) = reproduce(report.manifest).differences
     assert difference.startswith("overall.csv differs in") and "value" in difference
+
+
+def test_a_reference_groups_finding_waits_for_the_group_that_it_is_set_against(tmp_path):
+    monitor = Monitor.from_toml(write_config(tmp_path, TABLE))
+    favoured = members(race="Black") * np.where(IS_APPROVED, 18, 2)
+    first = night(monitor, members(race="White") * 40 + favoured, **SKIPPED)
+    second = night(monitor, NEWCOMER * 5 + OTHERS, "2025-02-02", **SKIPPED)
+    then, now = (
+        read(each, "findings").query("group == 'White' and attribute == 'race'").iloc[0]
+        for each in (first, second)
+    )
+    assert (then["reference"], now["waiting_since"]) == ("Black", MONTHS[1])
+    assert (now["summary"], now["reference_mean"]) == (then["summary"], then["reference_mean"])
