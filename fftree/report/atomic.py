@@ -22,7 +22,7 @@ def write_file(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def write_folder(path: Path, files: Mapping[str, bytes]) -> None:
+def write_folder(path: Path, files: Mapping[str, bytes], mode: int = 0o777) -> None:
     """Create or replace a folder.
 
     It is a real folder and no symbolic link, so that any way of copying it copies the files.
@@ -30,7 +30,7 @@ def write_folder(path: Path, files: Mapping[str, bytes]) -> None:
     draft = _draft_of(path)
     shutil.rmtree(draft, ignore_errors=True)
     try:
-        draft.mkdir()
+        draft.mkdir(mode)
         for name, content in files.items():
             _write_durably(draft / name, content)
         if not path.exists():

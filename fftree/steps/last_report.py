@@ -53,7 +53,7 @@ def keep(context: RunContext, report: str, cells: pd.DataFrame, stated: Stated) 
     days = pd.DataFrame({"digest": sorted(context.history.day_digests())})
     tables = {**stated, report: days, "cells": cells.reset_index(names="id")}
     files = {f"{name}.arrow": _to_bytes(table) for name, table in tables.items()}
-    atomic.write_folder(context.config.workspace / _FOLDER, files)
+    atomic.write_folder(context.config.workspace / _FOLDER, files, mode=0o700)
 
 
 def _to_bytes(table: pd.DataFrame) -> bytes:

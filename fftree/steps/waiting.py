@@ -103,11 +103,13 @@ class Restatement:
         month = period_of(history.as_of, "month")
         has_month_ended = date.fromisoformat(self.last.entry.as_of) < month.first - ONE_DAY
         is_whole = has_month_ended or history.as_of == month.last or not history.has_days
-        was_finished = cells["ends"] <= pd.to_datetime(then["as_of"])
+        today, stated_on = pd.Timestamp(history.as_of), pd.to_datetime(then["as_of"])
+        was_finished = cells["ends"] <= stated_on
         is_late = was_finished & (cells["period"] < newest.first.isoformat())
         return (
             (is_whole & ~(is_late & _is_few(cells["of_anyone"])))
-            | ((cells["ends"] <= pd.Timestamp(history.as_of)) & ~was_finished)
+            | ((cells["ends"] <= today) & ~was_finished)
+            | (stated_on > today)  # the newest days have been withdrawn
             | cells.index.isin(np.concatenate(self._news))
             | (cells["n"].lt(FIGURES_FROM) | then["n"].lt(FIGURES_FROM))
         )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from report.reading import card, number, section, tables, words
-from support import simulated_monitor
+from support import simulated_monitor, write_snapshot
 
 from fftree.simulate import MixShift, Penalty, RuleChange, simulate
 
@@ -62,9 +62,11 @@ def assert_the_finding_is_its_rows(finding, html, rows):
     assert lost == pytest.approx(people[0] * (expected - now[0]), abs=5.5, rel=0.05)
 
     [units] = tables(html, "ranking")
-    for name, _, rate, ratio, *_ in units:
-        unit = rows[rows["branch"] == name]
-        own, _ = rates(unit, finding.measured_first, finding.measured_last, finding)
+    newest = finding.measured_last if pd.isna(finding.waiting_since) else rows["decided_at"].max()
+    for heading, _, rate, ratio, *_ in units:
+        name, _, day = heading.partition(" as of ")
+        last = pd.Timestamp(day or newest)
+        own, _ = rates(rows[rows["branch"] == name], finding.measured_first, last, finding)
         reach = 0.051 if "about" in rate else 0.0051
         assert (number(rate), number(ratio)) == pytest.approx((own[0], own[0] / own[1]), abs=reach)
     return now[0] - now[1]
@@ -81,7 +83,7 @@ def assert_the_cause_is_its_chart(finding, html, size):
         assert (float(total), before + change) == (-change, pytest.approx(whole, abs=1))
         whole = change
     else:
-        total, part = re.search(r"Of the ([\d.]+) points .*? rates, (\S+)", why).groups()
+        total, part = re.search(r"Of the ([\d.]+) points .*? rates.*?, (\S+)", why).groups()
         assert float(total) == -whole
         left = re.search(r"leave ([\d.]+) unaccounted", why)
         assert left is None or float(left[1]) == -parts[-1]
@@ -99,11 +101,18 @@ def test_each_figure_in_a_sentence_equals_its_table(tmp_path, seed):
     frame = lender(seed)
     columns = {"features": FEATURES, "controls": [], "segments": ["branch"]}
     changes = {"sensitive": {"sex": None, "age": None}, "surrogate": {"max_depth": 3}}
-    path = simulated_monitor(tmp_path, frame, columns=columns, **changes).run().publication.page
+    monitor, nights = simulated_monitor(tmp_path, columns=columns, **changes), frame["decided_at"]
+    # A third of the lenders report twice, so that the second night's small groups wait.
+    is_waiting = seed % 3 == 1
+    frame = frame[nights <= "2026-03-28"] if is_waiting else frame
+    for night, rows in frame.groupby(is_waiting & (nights == "2026-03-28")):
+        write_snapshot(tmp_path, rows, f"{night}.csv")
+        path = monitor.run().publication.page
     page, rows = path.read_text(), frame[frame["status"] != "withdrawn"]
     findings = pd.read_csv(path.with_name("findings.csv"))
     [finding, *_] = findings.query("group == 'Black' and state == 'open'").itertuples()
     assert finding.kind == ("change" if seed % 2 else "level")
+    assert pd.notna(finding.waiting_since) or seed not in (1, 4)  # others may bring news
 
     html = card(page, finding.id)
     why = assert_the_cause_is_its_chart(
@@ -115,7 +124,7 @@ def test_each_figure_in_a_sentence_equals_its_table(tmp_path, seed):
         assert why in words(section(page, place))
     assert tables(html, "ranking")[0] in tables(section(page, "segments"), "ranking")
     [grid, *_] = tables(section(page, "groups"), "grid")
-    [place] = (at for at, row in enumerate(grid) if row[0] == "Black")
+    [place] = (at for at, row in enumerate(grid) if row[0].split(" as of ")[0] == "Black")
     own = grid[place + 1] if grid[place + 1][0].startswith("Open finding") else grid[place]
     assert any(cell.startswith(f"{finding.value:.2f} ") for cell in own)
 

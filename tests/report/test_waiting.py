@@ -178,6 +178,7 @@ def test_an_acknowledgement_does_not_wait(tmp_path):
 def test_without_what_was_kept_a_report_is_whole(tmp_path):
     monitor, people, _ = lender(tmp_path, np.random.default_rng(2), 400)
     night(monitor, people, **SKIPPED)
+    assert (monitor.config.workspace / "waiting").stat().st_mode & 0o077 == 0
     shutil.rmtree(monitor.config.workspace / "waiting")
     whole = night(monitor, NEWCOMER + OTHERS, "2025-02-02", **SKIPPED)
     assert set(read(whole, "overall")["waiting_since"]) == {""}
@@ -219,3 +220,12 @@ def test_a_reference_groups_finding_waits_for_the_group_that_it_is_set_against(t
     )
     assert (then["reference"], now["waiting_since"]) == ("Black", MONTHS[1])
     assert (now["summary"], now["reference_mean"]) == (then["summary"], then["reference_mean"])
+
+
+def test_no_figure_is_of_a_day_that_has_been_withdrawn(tmp_path):
+    monitor, people, _ = lender(tmp_path, np.random.default_rng(2), 400)
+    first = night(monitor, people, **SKIPPED)
+    night(monitor, NEWCOMER + OTHERS, "2025-02-28", **SKIPPED)
+    monitor.withdraw("1.csv")
+    again = monitor.publish(**SKIPPED)
+    pd.testing.assert_frame_equal(read(again, "overall"), read(first, "overall"))
