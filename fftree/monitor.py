@@ -116,19 +116,14 @@ class Monitor:
         """
         return self._report(as_of, measurement, explanation, drift)[1]
 
-    def notify(
-        self,
-        measurement: Measurement,
-        publication: Publication | None,
-        explanation: Explanation | None = None,
-    ) -> Delivery:
+    def notify(self, measurement: Measurement, publication: Publication | None) -> Delivery:
         """Tell the configured destinations of findings that they have not heard of.
 
         `publication` is None where publishing failed.
         """
         from fftree.steps.notify import notify
 
-        return notify(self.config, measurement, publication, explanation)
+        return notify(self.config, measurement, publication)
 
     def run(self, as_of: date | None = None) -> Run:
         """Load, measure, explain and publish, without Prefect and without notifications."""

@@ -36,7 +36,7 @@ def audit(
         filters, baseline = parse_where(steps.log.filters), both_ends(baseline_start, baseline_end)
         steps.load(is_needed=False)
         run = steps.take("audit", "Auditing", Monitor.audit, start, end, filters, baseline)
-        steps.log.published(run.measurement, run.explanation, run.publication)
+        steps.log.published(run.measurement, run.publication)
         steps.log.places.append(f"Bundle: {run.bundle}")
         if run.file_review is not None:
             steps.log.places.append(f"File-review list (holds ids): {run.file_review}")

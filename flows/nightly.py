@@ -12,7 +12,6 @@ from prefect.states import Completed
 
 from fftree.errors import FFTreeError
 from fftree.monitor import Monitor
-from fftree.results.failure import FailedStep
 from fftree.warehouse.lock import is_taken
 
 from .run_log import NightlyLog
@@ -45,16 +44,15 @@ def nightly(monitor: str, as_of: date | None = None) -> State[Any]:
         explained = steps.take_optional(
             "explain", "Training surrogate trees", Monitor.explain, as_of, measured
         )
-        explanation = None if isinstance(explained, FailedStep) else explained
         report = steps.take(
             "publish", "Publishing the report", Monitor.publish, as_of, measured, explained, drift
         )
-        steps.log.published(measured, explanation, report)
+        steps.log.published(measured, report)
 
         def notify(monitor: Monitor) -> str:
             if not steps.log.notifies:
                 return "The demo sends none."
-            delivery = monitor.notify(measured, report, explanation)
+            delivery = monitor.notify(measured, report)
             steps.log.problems += delivery.faults
             return delivery.summary
 

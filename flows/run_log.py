@@ -16,7 +16,6 @@ from fftree.notify import DEFAULT_URLS_VARIABLE, destinations
 from .console import complain, describe, say
 
 if TYPE_CHECKING:
-    from fftree.results.explanation import Explanation
     from fftree.results.failure import FailedStep
     from fftree.results.measurement import Measurement
     from fftree.results.publication import Publication
@@ -58,19 +57,16 @@ class RunLog:
     def complain(self, *lines: str) -> None:
         complain(*lines, prefix=f"{self.name}: " if self.shares_output else "")
 
-    def published(
-        self, measurement: Measurement, explanation: Explanation | None, publication: Publication
-    ) -> None:
-        from fftree.steps.notify import described_findings
-
-        verdict, findings = measurement.verdict, described_findings(measurement, explanation)
+    def published(self, measurement: Measurement, publication: Publication) -> None:
+        """Findings are told in the report's words, since their figures may be waiting."""
+        verdict, findings = measurement.verdict, measurement.findings
         still_open = findings[findings["state"] == "open"]
         # An audit's span as a whole can need review when no single finding is still open.
         self.has_findings = not still_open.empty or verdict.status == "review"
         listed = still_open.head(_LISTED_FINDINGS)
         self.summary = [
             f"{verdict.label}. {verdict.headline}",
-            *(f"  - {row.summary} [{row.id}]" for row in listed.itertuples()),
+            *(f"  - {publication.finding_sentences[id_]} [{id_}]" for id_ in listed["id"]),
         ]
         if len(still_open) > len(listed):
             self.summary.append(f"  - and {len(still_open) - len(listed)} more in the report")
@@ -183,7 +179,7 @@ class NightlyLog(RunLog):
         if self.config and self.measurement and not self.publication:
             from fftree.steps.notify import notify
 
-            self.complain(*notify(self.config, self.measurement, None, None).faults)
+            self.complain(*notify(self.config, self.measurement, None).faults)
 
     def _record_cause(self) -> None:
         if self.config and self._owns(self.config):

@@ -22,6 +22,7 @@ class Publication:
     is_latest: bool  # whether this report is now reports/latest
     link: str  # `page` for a reader elsewhere: under `report.base_url` if set, else a file: URL
     finding_links: dict[str, str]  # by finding id; those of a nightly report stay valid for good
+    finding_sentences: dict[str, str]  # by finding id, what the report says of it and of its cause
     copied_to: str | None  # `report.publish_to`, if it is set and the copy was made
     failures: tuple[FailedStep, ...]  # the optional steps without which it was published
     # Too few applications have changed for a new report, so this is the one before.

@@ -18,7 +18,6 @@ from fftree.warehouse.notices import FAILURE, Notice, Outbox
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fftree.results.explanation import Explanation
     from fftree.results.measurement import Measurement
     from fftree.results.publication import Publication
 
@@ -30,10 +29,7 @@ _SHORT_MESSAGE = 2000
 
 
 def notify(
-    config: MonitorConfig,
-    measurement: Measurement,
-    publication: Publication | None,
-    explanation: Explanation | None,
+    config: MonitorConfig, measurement: Measurement, publication: Publication | None
 ) -> Delivery:
     """Tell of the findings that opened or resolved, and of whatever could not be told before."""
     targets = destinations(config.notify.urls_env)
@@ -41,7 +37,7 @@ def notify(
         return Delivery(0, (), f"None are set up: {DEFAULT_URLS_VARIABLE} is not set.")
     if publication and not publication.is_latest:
         return Delivery(0, (), "None are sent for a look at the past.")
-    verdict, findings = measurement.verdict, described_findings(measurement, explanation)
+    verdict, findings = measurement.verdict, measurement.findings
     title, closing = f"{config.name}: {verdict.label}", [verdict.headline]
     if publication:
         closing += [failure.sentence for failure in publication.failures]
@@ -89,24 +85,13 @@ def notify_failure(
     return _delivery(outcomes)
 
 
-def described_findings(measurement: Measurement, explanation: Explanation | None) -> pd.DataFrame:
-    """The findings, with its cause added to the summary of each open one that has a cause."""
-    findings = measurement.findings
-    if explanation is None:
-        return findings
-    causes = explanation.finding_causes.set_index("id")["sentence"].to_dict()
-    summaries = [
-        f"{summary} {causes[id_]}" if state == "open" and id_ in causes else summary
-        for id_, state, summary in findings[["id", "state", "summary"]].itertuples(index=False)
-    ]
-    return findings.assign(summary=summaries)
-
-
 def _news(
     findings: pd.DataFrame, publication: Publication | None, told: Mapping[str, str]
 ) -> Iterator[Notice]:
+    published = publication.finding_sentences if publication else {}
     for finding in findings.to_dict("records"):
-        subject, state, summary = finding["id"], finding["state"], finding["summary"]
+        subject, state = finding["id"], finding["state"]
+        summary = published.get(subject, finding["summary"])
         if state == "resolved":
             if subject not in told and not finding["is_new"]:
                 continue  # over before this destination was set up

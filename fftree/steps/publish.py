@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import pandas as pd
+
 from fftree.config import MonitorConfig
 from fftree.errors import FFTreeError
 from fftree.report import manifest
@@ -45,19 +47,20 @@ def publish(context: RunContext, analysis: Analysis) -> Publication:
         if last and is_waiting:
             site.mark_waiting(entry.published_at)
             entry = last.entry
+            sentences = _sentences(last.findings, last.stated.get("finding_causes"))
         else:
             if scope.records:
                 record["waiting"] = restatement.origins()
                 shown = restatement.carried()
-            files = table_files(shown)
+            causes = shown.explanation.finding_causes if shown.explanation else None
+            files, sentences = table_files(shown), _sentences(shown.measurement.findings, causes)
             facts = PageFacts(config, entry, latest, is_latest, has_days, record, list(files))
             files |= {INDEX: main_page(shown, evidently, facts), DRIFT: _page_of(evidently, config)}
             site.add(entry, files | {MANIFEST: seal(record, files)}, is_latest=is_latest)
             if scope.records:
                 restatement.keep()
     failures += copy_site(config, site)
-    ids = list(measurement.findings["id"])
-    published = _publication(config, site, entry, is_latest, ids, failures)
+    published = _publication(config, site, entry, is_latest, sentences, failures)
     return replace(published, is_waiting=is_waiting)
 
 
@@ -138,12 +141,21 @@ def _entry(site: Site, context: RunContext, measurement: Measurement) -> IndexEn
     )
 
 
+def _sentences(findings: pd.DataFrame, causes: pd.DataFrame | None) -> dict[str, str]:
+    """Each finding's summary, followed by its cause if it is open and has one."""
+    why = {} if causes is None else causes.set_index("id")["sentence"].to_dict()
+    return {
+        id_: f"{summary} {why[id_]}" if state == "open" and id_ in why else summary
+        for id_, state, summary in findings[["id", "state", "summary"]].itertuples(index=False)
+    }
+
+
 def _publication(
     config: MonitorConfig,
     site: Site,
     entry: IndexEntry,
     is_latest: bool,
-    finding_ids: list[str],
+    sentences: dict[str, str],
     failures: tuple[FailedStep, ...],
 ) -> Publication:
     folder = site.folder / entry.name
@@ -160,7 +172,8 @@ def _publication(
         index=site.folder / INDEX,
         is_latest=is_latest,
         link=link,
-        finding_links={id_: f"{link}#finding-{id_}" for id_ in finding_ids},
+        finding_links={id_: f"{link}#finding-{id_}" for id_ in sentences},
+        finding_sentences=sentences,
         copied_to=None if is_copy_stale else config.report.publish_to,
         failures=failures,
     )

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from datetime import date
 
-import pandas as pd
 import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.handlers import Message
@@ -14,6 +13,7 @@ from support import simulated_monitor
 
 from fftree import FFTreeError, Monitor
 from fftree.notify import Destination
+from fftree.simulate import RuleChange, simulate
 from fftree.steps.notify import notify_failure
 from fftree.warehouse.notices import Outbox
 
@@ -65,14 +65,15 @@ def test_each_change_of_state_is_told_once(notify, webhook):
     assert "It recovered." in bodies(webhook)[3]
 
 
-def test_a_new_finding_is_told_with_its_cause(night, webhook, monkeypatch):
-    monitor, run = night
+def test_a_new_finding_is_told_with_its_cause(tmp_path, webhook, monkeypatch):
+    rule = RuleChange(date(2026, 4, 1), "years_in_job", below=3)
+    monitor = simulated_monitor(tmp_path, simulate(date(2026, 1, 1), 140, 200, 0, [rule]))
     monkeypatch.setenv("FFTREE_NOTIFY_URLS", webhook.url)
-    first = run.measurement.findings.iloc[0]
-    causes = pd.DataFrame({"id": [first["id"]], "sentence": ["A rule changed."]})
-    explanation = replace(monitor.explain(None, run.measurement), finding_causes=causes)
-    monitor.notify(run.measurement, run.publication, explanation)
-    assert f"New: {first['summary']} A rule changed. [{first['id']}]" in bodies(webhook)[0]
+    run = monitor.run()
+    monitor.notify(run.measurement, run.publication)
+    why = monitor.explain().finding_causes.query("feature == 'years_in_job'").iloc[0]
+    summary = run.measurement.findings.set_index("id")["summary"][why["id"]]
+    assert f"New: {summary} {why['sentence']} [{why['id']}]" in bodies(webhook)[0]
 
 
 def test_gaps_that_are_no_finding_are_told_once_a_month(night, webhook, monkeypatch):

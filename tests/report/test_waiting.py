@@ -19,6 +19,7 @@ from fftree.report.site import seal
 from fftree.report.tables import to_csv
 from fftree.simulate import RuleChange, simulate
 from fftree.steps.reproduce import reproduce
+from flows.run_log import RunLog
 
 FIGURES = ["n", "value", "low", "high", "p_value", "could_hide"]
 NEWCOMER = members(month=MONTHS[1], race="Black", sex="Female", branch="North", status="no")
@@ -229,3 +230,24 @@ def test_no_figure_is_of_a_day_that_has_been_withdrawn(tmp_path):
     monitor.withdraw("1.csv")
     again = monitor.publish(**SKIPPED)
     pd.testing.assert_frame_equal(read(again, "overall"), read(first, "overall"))
+
+
+@pytest.mark.parametrize("others", [0, 1], ids=["the report stands", "the group waits"])
+def test_prefect_is_told_of_a_finding_in_the_reports_words(tmp_path, others):
+    path = write_config(tmp_path, TABLE)
+    monitor = Monitor.from_toml(path)
+    people = members(race="White") * np.where(IS_APPROVED, 40, 10) + members(race="Black") * 20
+
+    def told(report):
+        log, measurement = RunLog(path), monitor.measure()
+        log.published(measurement, report)
+        finding = measurement.findings.query("kind == 'level'").iloc[0]
+        [line] = (each for each in log.public_summary() if finding["id"] in each)
+        return line, finding["summary"]
+
+    then, exact = told(night(monitor, people, drift=SKIPPED["drift"]))
+    assert exact in then
+    report = night(monitor, NEWCOMER * 5 + OTHERS * others, "2025-02-02", drift=SKIPPED["drift"])
+    now, exact = told(report)
+    assert report.is_waiting == (not others)
+    assert now == then and exact not in now
