@@ -14,6 +14,7 @@ from fftree.metrics.registry import Registry
 from fftree.metrics.threshold_test import STATUSES
 from fftree.report.cells import TRAILING, Ids, cell_of, ids, open_gaps
 from fftree.results.analysis import Analysis
+from fftree.results.book import Scores
 from fftree.results.explanation import Comparison, Explanation
 from fftree.results.measurement import FINDINGS, Measurement
 from fftree.results.schema import COUNTS, FIGURES
@@ -107,11 +108,9 @@ class Carrier:
         return table.drop(columns="subject")
 
     def _measurement(self, given: Measurement, of_findings: FindingCells) -> Measurement:
-        findings, scores = given.findings.reset_index(drop=True), given.scores
+        findings = given.findings.reset_index(drop=True)
         own = findings[[*_FINDING, *_FINDING_FIGURES]]
         figures = self.table("findings", own, _cells_of(findings, of_findings), *_FINDING)
-        if scores:
-            scores = replace(scores, cutoffs=self._of_groups("cutoffs", scores.cutoffs, TRAILING))
         pooled = ["segment_column", "status", "is_hidden"]
         return replace(
             given,
@@ -124,7 +123,20 @@ class Carrier:
                 "finding_segments", given.finding_segments, TRAILING, "id", "period"
             ),
             segment_trends=self._of_findings("segment_trends", given.segment_trends, of_findings),
-            scores=scores,
+            scores=given.scores and self._scores(given.scores),
+        )
+
+    def _scores(self, given: Scores) -> Scores:
+        def of_loans(name: str, table: pd.DataFrame) -> pd.DataFrame:
+            cells = cell_of(table, self.registry).assign(awaits_outcomes=True)
+            return self.table(name, table, ids(cells))
+
+        calibration = of_loans("calibration", given.calibration)
+        return Scores(
+            self._of_groups("cutoffs", given.cutoffs, TRAILING),
+            of_loans("performance", given.performance),
+            # Bands are quantiles, so an earlier report's may have no column tonight.
+            calibration[calibration["band"].isin(given.calibration["band"])],
         )
 
     def _explanation(
@@ -140,8 +152,11 @@ class Carrier:
             gaps, waterfall = carried("gaps", own.gaps), carried("waterfall", own.waterfall)
             return replace(own, gaps=gaps, waterfall=waterfall)
 
+        if tried := given.carried_over:
+            tried = replace(tried, groups=self._of_groups("carried_over", tried.groups, newest))
         return replace(
             given,
+            carried_over=tried,
             causes=self._of_groups("causes", given.causes, None),
             finding_causes=self._of_findings("finding_causes", given.finding_causes, of_findings),
             comparison=given.comparison and comparison(given.comparison),

@@ -251,3 +251,19 @@ def test_prefect_is_told_of_a_finding_in_the_reports_words(tmp_path, others):
     now, exact = told(report)
     assert report.is_waiting == (not others)
     assert now == then and exact not in now
+
+
+def test_the_pages_own_tables_of_a_whole_group_wait_too(tmp_path):
+    frame = simulate(date(2026, 1, 1), 115, 100, seed=1, whole_book=True)
+    monitor, pages = simulated_monitor(tmp_path, **BOOK), []
+    for day in ("2026-04-24", "2026-04-25"):  # whole extracts, so that a day's loans mature
+        write_snapshot(tmp_path, frame[frame["decided_at"] <= day], f"{day}.csv")
+        pages.append(monitor.run().publication.page.read_text())
+
+    for title, kind in (("fair tree hold up?", "grid"), ("foretells bad loans", "wide")):
+        then, now = (tables(page.split(title)[1], kind)[0] for page in pages)
+        then = {row[0]: row[1:] for row in then}
+        waiting = {row[0].split(" as of ")[0]: row[1:] for row in now if " as of 24 Apr" in row[0]}
+        assert "62+ (age)" in waiting
+        for group, figures in waiting.items():
+            assert figures[:3] == then[group][:3]
