@@ -142,16 +142,6 @@ class Carrier:
     def _explanation(
         self, given: Explanation, newest: str, of_findings: FindingCells
     ) -> Explanation:
-        def comparison(own: Comparison, finding: str = "") -> Comparison:
-            def carried(name: str, table: pd.DataFrame) -> pd.DataFrame:
-                if not finding:
-                    return self._of_groups(name, table, newest)
-                cells = np.full(len(table), of_findings[finding], np.uint64)
-                return self.table(f"{name}_{finding}", table, cells)
-
-            gaps, waterfall = carried("gaps", own.gaps), carried("waterfall", own.waterfall)
-            return replace(own, gaps=gaps, waterfall=waterfall)
-
         if tried := given.carried_over:
             tried = replace(tried, groups=self._of_groups("carried_over", tried.groups, newest))
         return replace(
@@ -159,13 +149,27 @@ class Carrier:
             carried_over=tried,
             causes=self._of_groups("causes", given.causes, None),
             finding_causes=self._of_findings("finding_causes", given.finding_causes, of_findings),
-            comparison=given.comparison and comparison(given.comparison),
+            comparison=given.comparison and self._comparison(given.comparison, newest),
             standing=self._of_groups("standing", given.standing, TRAILING, "basis"),
             finding_comparisons={
-                finding: comparison(own, finding) if of_findings[finding] else own
+                finding: self._finding_comparison(own, finding, of_findings[finding])
                 for finding, own in given.finding_comparisons.items()
             },
         )
+
+    def _comparison(self, given: Comparison, newest: str) -> Comparison:
+        gaps = self._of_groups("gaps", given.gaps, newest)
+        waterfall = self._of_groups("waterfall", given.waterfall, newest)
+        return replace(given, gaps=gaps, waterfall=waterfall)
+
+    def _finding_comparison(self, given: Comparison, finding: str, cell: np.uint64) -> Comparison:
+        if cell == _NO_CELL:
+            return given
+        gaps, waterfall = (
+            self.table(f"{name}_{finding}", table, np.full(len(table), cell, np.uint64))
+            for name, table in (("gaps", given.gaps), ("waterfall", given.waterfall))
+        )
+        return replace(given, gaps=gaps, waterfall=waterfall)
 
     def _metrics(
         self, name: str, now: pd.DataFrame, period: str | None, *keys: str
