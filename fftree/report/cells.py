@@ -37,7 +37,7 @@ def open_gaps(findings: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def cell_sizes(exact: Measurement, registry: Registry) -> pd.DataFrame:
-    """By id, each cell with its reference group and the people in both."""
+    """By id, each cell with its reference group, the people in both, and if it has a finding."""
     found = []
     for table, period in (
         (exact.metrics, None),
@@ -49,7 +49,8 @@ def cell_sizes(exact: Measurement, registry: Registry) -> pd.DataFrame:
         found.append(cells[is_counted].sort_values("n", ascending=False, kind="stable"))
     # A finding in a segment may be about several groups as one, which no table has.
     gaps = exact.findings[open_gaps(exact.findings)]
-    found.append(cell_of(gaps, registry).join(gaps[["reference", "n", "reference_n"]]))
+    of_findings = cell_of(gaps, registry)
+    found.append(of_findings.join(gaps[["reference", "n", "reference_n"]]))
     cells = pd.concat(found).astype({"n": float, "reference_n": float, "awaits_outcomes": bool})
     cells = cells.set_axis(pd.Index(ids(cells[CELL])))
     # A reference group's finding compares it with some other group.
@@ -59,4 +60,5 @@ def cell_sizes(exact: Measurement, registry: Registry) -> pd.DataFrame:
     return cells.assign(
         reference=others.reindex(cells.index).fillna(cells["reference"]),
         reference_n=cells["reference_n"].where(cells["group"] != cells["reference"]),
+        has_finding=cells.index.isin(ids(of_findings)),
     )

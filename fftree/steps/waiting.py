@@ -106,12 +106,14 @@ class Restatement:
         today, stated_on = pd.Timestamp(history.as_of), pd.to_datetime(then["as_of"])
         was_finished = cells["ends"] <= stated_on
         is_late = was_finished & (cells["period"] < newest.first.isoformat())
+        is_withheld = cells["n"].lt(FIGURES_FROM)
         return (
             (is_whole & ~(is_late & _is_few(cells["of_anyone"])))
             | ((cells["ends"] <= today) & ~was_finished)
             | (stated_on > today)  # the newest days have been withdrawn
             | cells.index.isin(np.concatenate(self._news))
-            | (cells["n"].lt(FIGURES_FROM) | then["n"].lt(FIGURES_FROM))
+            | (is_withheld != then["n"].lt(FIGURES_FROM))
+            | (is_withheld & ~cells["has_finding"])  # a finding may rest on more months
         )
 
     @cached_property

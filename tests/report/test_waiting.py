@@ -11,7 +11,7 @@ import pytest
 from report.nights import IS_LAST_MONTH, SKIPPED, TABLE, lender, night
 from report.reading import section, tables
 from report.sums import IS_APPROVED, MONTHS, members
-from support import simulated_monitor, write_config, write_snapshot
+from support import PLAIN_TABLE, simulated_monitor, write_config, write_snapshot
 
 from fftree import Monitor
 from fftree.privacy import tens
@@ -267,3 +267,27 @@ def test_the_pages_own_tables_of_a_whole_group_wait_too(tmp_path):
         assert "62+ (age)" in waiting
         for group, figures in waiting.items():
             assert figures[:3] == then[group][:3]
+
+
+def test_a_finding_waits_though_its_group_is_too_small_for_the_overall_figures(tmp_path):
+    """The group has mostly been denied for two years, and has dwindled to one applicant a month."""
+    months = pd.date_range("2021-01-05", periods=48, freq="MS")
+    days = pd.date_range(months[0], "2025-01-10")
+    others = pd.DataFrame({"day": days.repeat(20), "race": "White"})
+    others["status"] = np.where(others.index % 10, "yes", "no")
+    few = pd.DataFrame({"day": months.repeat([20] * 36 + [1] * 12), "race": "Black"})
+    few["status"] = np.where((few["day"] < "2023") == (few.index % 10 > 0), "yes", "no")
+    table = PLAIN_TABLE | {"sensitive": {"race": {"reference": "White"}}}
+    monitor, found = Monitor.from_toml(write_config(tmp_path, table)), []
+    newcomer = pd.DataFrame({"day": days[-1:], "race": "Black", "status": "yes"})
+    frame = pd.concat([others, few, newcomer]).assign(score=600)
+    for is_last, rows in frame.groupby(frame["day"] == days[-1]):
+        write_snapshot(tmp_path, rows, f"{is_last}.csv")
+        monitor.ingest()
+        report = monitor.publish(**SKIPPED)
+        assert not report.is_waiting and black(report, "overall")["is_withheld"].all()
+        found.append(black(report, "findings").query("state == 'open' and kind != 'data'").iloc[0])
+    then, now = found
+    assert then["n"] >= 30 and now["waiting_since"] == "2025-01-09"
+    assert (now["summary"], now["value"]) == (then["summary"], then["value"])
+    assert reproduce(report.manifest).differences == ()
