@@ -82,7 +82,8 @@ class PostgresConnector:
         cursor.execute("set transaction read only")
         settings = {
             "lock_timeout": f"{self._wait_seconds:f}s",
-            "statement_timeout": f"{source.pull_seconds:f}s",
+            # After our own limit: among the rows, the server's error would come with no SQLSTATE.
+            "statement_timeout": f"{source.pull_seconds + 1:f}s",
             "timezone": source.timezone,
         }
         for name, value in settings.items():
